@@ -1,0 +1,78 @@
+-- facetsync's page script: one page of one query, in one round trip.
+--
+-- KEYS[1]  <prefix>:{<index>:<escaped tenant>}:stamp
+-- ARGV     the query as JSON, page, page size, "1" to leave the documents out
+--
+-- Returns one of
+--   { "hit", state, total, ids, documents }
+--   { "miss" }            the worker has been asked; call again in a few milliseconds
+--   { code, message }     code is "invalid_query", "page_too_deep" or "index_incomplete"
+-- Any further elements, and ARGV[5], are the worker's own.
+local MAX_ROWS = 10000
+
+local base = string.sub(KEYS[1], 1, -6)
+local page, size = tonumber(ARGV[2]), tonumber(ARGV[3])
+local alive, stamp = unpack(redis.call('MGET', base .. 'alive', KEYS[1]))
+
+local function no_page(status, message)
+  return { status, message, 0, {}, {}, stamp }
+end
+
+if not (page and size and page >= 1 and size >= 1 and size <= 1000 and page % 1 == 0 and size % 1 == 0) then
+  return no_page('invalid_query', 'page must be a whole number from 1, and page_size one from 1 to 1000')
+elseif #ARGV[1] > 1048576 then
+  return no_page('invalid_query', 'the query is longer than 1048576 bytes')
+end
+
+local offset = (page - 1) * size
+local asked = redis.sha1hex(ARGV[1])
+
+local function read_block()
+  local name, header = asked, redis.call('HGET', base .. 'blocks', asked)
+  if header and not string.find(header, ' ', 1, true) then
+    name, header = header, redis.call('HGET', base .. 'blocks', header)
+  end
+  if not header then return end
+  local state, ttl = string.match(alive, '(%a+) (%d+)')
+  local total, length = string.match(header, '(%d+) (%d+)')
+  total, length = tonumber(total), tonumber(length)
+
+  local zset = base .. 'page:' .. name
+  if offset < total and math.min(offset + size, total) > length then return end
+  -- A ZSET that expired or was evicted may have come back half filled.
+  if redis.call('ZCARD', zset) ~= length or redis.call('EXPIRE', base .. 'used:' .. name, ttl) == 0 then return end
+  redis.call('EXPIRE', zset, ttl)
+  if offset >= total then return { 'hit', state, total, {}, {}, stamp } end
+
+  local members, ids, documents = redis.call('ZRANGE', zset, offset, offset + size - 1), {}, {}
+  for i = 1, #members do
+    local high, low = string.byte(members[i], -2, -1)
+    ids[i] = string.sub(members[i], -2 - high * 256 - low, -3)
+  end
+  if ARGV[4] ~= '1' then
+    documents = redis.call('HMGET', base .. 'rows', unpack(ids))
+    for i = 1, #ids do
+      if not documents[i] then return end
+    end
+  end
+  return { 'hit', state, total, ids, documents, stamp, members[#members] }
+end
+
+local hit = alive and stamp and read_block()
+if hit then return hit end
+if offset + size > MAX_ROWS then
+  return no_page('page_too_deep', 'cached pages end at row 10000; ask the HTTP API for deeper ones')
+end
+
+local status, detail = string.match(redis.call('GET', base .. 'reply:' .. asked) or '', '(%S+) (.*)')
+if status == 'no_rows' then
+  if not stamp then return { 'hit', detail, 0, {}, {} } end
+elseif status then
+  return no_page(status, detail)
+end
+
+if not ARGV[5] then
+  local prefix, tag = string.match(base, '^(.-):{(.*}):$')
+  redis.call('PUBLISH', prefix .. ':requests', offset .. ':' .. size .. ':' .. tag .. ARGV[1])
+end
+return no_page('miss', '')

@@ -1,0 +1,17 @@
+use super::terminal::print_raw;
+use crate::config::SourceKind;
+use crate::source::db::Db;
+use crate::source::outbox::triggers;
+use crate::source::table::Table;
+use crate::{Config, Result};
+
+const PREAMBLE: &str = "-- Fills facetsync_outbox. Print and apply it again after changing a key or a foreign key.\n";
+
+pub async fn run(config: &Config) -> Result<()> {
+    let (db, mut sql) = (Db::connect(config).await?, vec![PREAMBLE.to_owned()]);
+    for index in &config.indexes {
+        let table = Table::load(&db, index, SourceKind::Outbox).await?;
+        sql.extend(triggers::of(&db, &table).iter().map(|trigger| trigger.sql(&db)));
+    }
+    print_raw(&sql.join("\n"))
+}

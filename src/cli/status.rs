@@ -1,0 +1,49 @@
+use super::terminal::{print, print_json};
+use crate::engine::status::{IndexStatus, status};
+use crate::{Config, Result, Searcher};
+
+const LARGEST: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print the body of GET /v1/status
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(config: &Config, Arguments { json }: Arguments) -> Result<()> {
+    let status = status(&Searcher::connect(config).await?).await?;
+    if json { print_json(&status) } else { print(status.indexes.iter().flat_map(describe)) }
+}
+
+fn describe(index: &IndexStatus) -> Vec<String> {
+    let list = |items: Vec<String>| (!items.is_empty()).then(|| items[..items.len().min(LARGEST)].join(", "));
+    let tenants = index.largest_tenants.iter().map(|size| format!("{} ({} rows)", size.tenant, size.rows));
+    let fields =
+        index.largest_fields.iter().map(|size| format!("{} in {} ({} values)", size.field, size.tenant, size.values));
+    let facts = [
+        ("problem", index.problem.clone()),
+        ("leader", Some(index.leader.clone().unwrap_or("none; start `facetsync run`".into()))),
+        ("position", index.position.clone()),
+        ("lag", index.lag_seconds.map(|lag| format!("{lag:.3} s"))),
+        (
+            "reconciling",
+            index
+                .reconcile
+                .map(|run| format!("{} of about {} rows ({})", run.rows, run.estimated_rows, run.cause.label())),
+        ),
+        ("rows", Some(index.rows.to_string())),
+        ("tenants", Some(index.tenants.to_string())),
+        ("cached pages", Some(index.cached_pages.to_string())),
+        ("skipped rows", Some(index.skipped_rows.to_string())),
+        ("largest tenants", list(tenants.collect())),
+        ("largest fields", list(fields.collect())),
+    ];
+    let facts = facts.into_iter().filter_map(|(label, value)| Some((label, value?)));
+    let odd = index
+        .odd_rows
+        .iter()
+        .map(|(reason, rows)| (reason.as_str(), format!("{} row(s), such as {}", rows.count, rows.ids.join(", "))));
+    let lines = facts.chain(odd).map(|(label, value)| format!("  {label:17}{value}"));
+    [format!("{}: {}", index.name, index.state.as_str())].into_iter().chain(lines).collect()
+}

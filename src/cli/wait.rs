@@ -1,0 +1,17 @@
+use std::time::Duration;
+
+use crate::engine::wait::{DEFAULT_TIMEOUT_SECONDS, wait};
+use crate::{Config, Error, Result, Searcher};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Give up after this long
+    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT_SECONDS)]
+    timeout: f64,
+}
+
+pub async fn run(config: &Config, Arguments { timeout }: Arguments) -> Result<()> {
+    let timeout =
+        Duration::try_from_secs_f64(timeout).map_err(|error| Error::Invalid(format!("--timeout: {error}")))?;
+    wait(&Searcher::connect(config).await?, timeout).await
+}

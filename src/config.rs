@@ -1,0 +1,321 @@
+//! `facetsync.toml`, overridden by the environment.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::model::fingerprint;
+
+const DEFAULT_FILE: &str = "facetsync.toml";
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Config {
+    pub mysql: MySqlConfig,
+    pub redis: RedisConfig,
+    pub http: HttpConfig,
+    pub pages: PagesConfig,
+    pub drift: DriftConfig,
+    #[serde(rename = "index")]
+    pub indexes: Vec<IndexConfig>,
+}
+
+/// Text that `Debug` does not show.
+#[derive(Clone, Deserialize)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<secret>")
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct MySqlConfig {
+    pub url: Option<Secret>,
+    pub password_file: Option<PathBuf>,
+    pub source: SourceKind,
+    /// The app writes the outbox rows itself, so missing triggers are no fault.
+    pub app_writes_outbox: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceKind {
+    #[default]
+    Binlog,
+    Outbox,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RedisConfig {
+    pub url: Option<Secret>,
+    pub password_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    pub prefix: String,
+    pub sentinels: Vec<Secret>,
+    pub master: Option<String>,
+}
+
+impl Default for RedisConfig {
+    fn default() -> Self {
+        Self { url: None, password_file: None, ca_file: None, prefix: "fs".into(), sentinels: Vec::new(), master: None }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct HttpConfig {
+    pub listen: SocketAddr,
+    pub token: Option<Secret>,
+}
+
+impl Default for HttpConfig {
+    fn default() -> Self {
+        Self { listen: ([127, 0, 0, 1], 7379).into(), token: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct PagesConfig {
+    pub ttl_seconds: u32,
+    pub max_queries: usize,
+    /// For the sets that a process remembers between queries.
+    pub memory_mib: usize,
+}
+
+impl Default for PagesConfig {
+    fn default() -> Self {
+        Self { ttl_seconds: 600, max_queries: 2000, memory_mib: 64 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DriftConfig {
+    /// The pause between background comparisons; 0 turns them off.
+    pub interval_seconds: u32,
+}
+
+impl Default for DriftConfig {
+    fn default() -> Self {
+        Self { interval_seconds: 600 }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct IndexConfig {
+    pub name: String,
+    pub table: String,
+    pub tenant_column: Option<String>,
+    pub single_tenant: bool,
+    pub id_column: String,
+    pub json_column: String,
+    pub order_column: Option<String>,
+    pub soft_delete_column: Option<String>,
+    pub columns: Vec<String>,
+    pub unindexed_fields: Vec<String>,
+    pub exclude_fields: Vec<String>,
+}
+
+impl Default for IndexConfig {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            table: String::new(),
+            tenant_column: None,
+            single_tenant: false,
+            id_column: "id".into(),
+            json_column: "details".into(),
+            order_column: None,
+            soft_delete_column: None,
+            columns: Vec::new(),
+            unindexed_fields: Vec::new(),
+            exclude_fields: Vec::new(),
+        }
+    }
+}
+
+impl IndexConfig {
+    /// The index of the table that the migrations create.
+    fn details() -> Self {
+        let tenant_column = Some("tenant_id".into());
+        Self { name: "details".into(), table: "details".into(), tenant_column, ..Self::default() }
+    }
+
+    /// Differs whenever the settings would give different keys.
+    pub(crate) fn fingerprint(&self) -> String {
+        fingerprint(self)
+    }
+
+    fn problem(&self) -> Option<&'static str> {
+        if !is_plain_name(&self.name) {
+            Some("needs a `name` of 1 to 64 ASCII letters, digits, `_`, `-` or `.`")
+        } else if self.table.is_empty() {
+            Some("needs a `table`")
+        } else if self.tenant_column.is_some() == self.single_tenant {
+            Some("needs either `tenant_column` or `single_tenant = true`")
+        } else {
+            None
+        }
+    }
+}
+
+impl Config {
+    /// Reads `file`, or `facetsync.toml` if there is one, and then the environment.
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        let path = file.unwrap_or(Path::new(DEFAULT_FILE));
+        let toml = match file.is_some() || path.exists() {
+            true => std::fs::read_to_string(path).map_err(Error::io(format!("cannot read {}", path.display())))?,
+            false => String::new(),
+        };
+        let environment = std::env::vars_os().filter_map(|(k, v)| Some((k.into_string().ok()?, v.into_string().ok()?)));
+        Self::parse(&toml, environment.collect())
+    }
+
+    /// Builds a configuration from TOML text and environment variables.
+    pub fn parse(toml: &str, environment: HashMap<String, String>) -> Result<Self> {
+        // Only SECTION__KEY names are ours: Kubernetes sets FACETSYNC_PORT and the like.
+        let overrides = environment.iter().filter(|(name, _)| name.contains("__"));
+        let overrides = config::Environment::with_prefix("FACETSYNC")
+            .prefix_separator("_")
+            .separator("__")
+            .source(Some(overrides.map(|(name, value)| (name.clone(), value.clone())).collect()));
+        let mut config: Self = config::Config::builder()
+            .add_source(config::File::from_str(toml, config::FileFormat::Toml))
+            .add_source(overrides)
+            .build()
+            .and_then(config::Config::try_deserialize)
+            .map_err(|error| Error::Setup(format!("configuration: {}", without_source_lines(&error))))?;
+
+        let fallback = |name| environment.get(name).cloned().map(Secret);
+        config.mysql.url = config.mysql.url.or_else(|| fallback("DATABASE_URL"));
+        config.redis.url = config.redis.url.or_else(|| fallback("REDIS_URL"));
+        if config.indexes.is_empty() {
+            config.indexes.push(IndexConfig::details());
+        }
+        match config.problem() {
+            Some(problem) => Err(Error::Setup(format!("configuration: {problem}"))),
+            None => Ok(config),
+        }
+    }
+
+    /// The place of the index with this name; without a name, of the only index.
+    pub fn position_of(&self, name: Option<&str>) -> Result<usize> {
+        match name {
+            Some(name) => {
+                self.indexes.iter().position(|index| index.name == name).ok_or_else(|| Error::UnknownIndex(name.into()))
+            }
+            None if self.indexes.len() == 1 => Ok(0),
+            None => Err(Error::Invalid("several indexes are configured; choose one with --index".into())),
+        }
+    }
+
+    /// The place of the index with this name; without a name, of every index.
+    pub fn positions_of(&self, name: Option<&str>) -> Result<Vec<usize>> {
+        match name {
+            Some(_) => Ok(vec![self.position_of(name)?]),
+            None => Ok((0..self.indexes.len()).collect()),
+        }
+    }
+
+    fn problem(&self) -> Option<String> {
+        let mut names = HashSet::new();
+        for index in &self.indexes {
+            let twice = (!names.insert(&index.name)).then_some("is defined twice");
+            if let Some(problem) = index.problem().or(twice) {
+                return Some(format!("the [[index]] {:?} {problem}", index.name));
+            }
+        }
+        let problem = if !is_plain_name(&self.redis.prefix.replace(':', "_")) {
+            "redis.prefix must be 1 to 64 ASCII letters, digits, `_`, `-`, `.` or `:`"
+        } else if self.redis.sentinels.is_empty() != self.redis.master.is_none() {
+            "redis.sentinels and redis.master go together"
+        } else if self.http.token.as_ref().is_some_and(|token| token.0.len() < 16) {
+            "http.token must have at least 16 characters"
+        } else if self.http.token.is_none() && !self.http.listen.ip().is_loopback() {
+            "http.listen is not a loopback address, so set http.token"
+        } else if self.pages.ttl_seconds == 0 || self.pages.max_queries == 0 {
+            "pages.ttl_seconds and pages.max_queries must be at least 1"
+        } else {
+            return None;
+        };
+        Some(problem.into())
+    }
+}
+
+pub(crate) fn read_password(file: &Path) -> Result<String> {
+    let text = std::fs::read_to_string(file).map_err(Error::io(format!("cannot read {}", file.display())))?;
+    Ok(text.trim_end_matches(['\r', '\n']).into())
+}
+
+fn is_plain_name(name: &str) -> bool {
+    (1..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+}
+
+/// A TOML error quotes the faulty line, which may hold a password.
+fn without_source_lines(error: &config::ConfigError) -> String {
+    let text = error.to_string();
+    let is_quote = |line: &str| line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').starts_with('|');
+    let lines: Vec<_> = text.lines().filter(|line| !line.is_empty() && !is_quote(line)).collect();
+    let text = lines.join(": ");
+    text.split(' ').map(|word| if word.contains("://") { "<url>" } else { word }).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(toml: &str, environment: &[(&str, &str)]) -> Result<Config> {
+        Config::parse(toml, environment.iter().map(|&(name, value)| (name.into(), value.into())).collect())
+    }
+
+    #[test]
+    fn the_environment_overrides_the_file_and_common_names_fill_gaps() {
+        let environment = [
+            ("FACETSYNC_PAGES__TTL_SECONDS", "5"),
+            ("FACETSYNC_PORT", "tcp://service"),
+            ("DATABASE_URL", "mysql://fallback"),
+            ("REDIS_URL", "redis://fallback"),
+        ];
+        let config = parse("mysql.url = 'mysql://file'\npages.ttl_seconds = 9", &environment).unwrap();
+        assert_eq!(config.pages.ttl_seconds, 5);
+        assert_eq!(config.mysql.url.unwrap().0, "mysql://file");
+        assert_eq!(config.redis.url.unwrap().0, "redis://fallback");
+        assert_eq!(config.indexes[0].table, "details");
+    }
+
+    #[test]
+    fn mistakes_are_named_without_secrets() {
+        for (toml, expected) in [
+            ("[mysql]\nulr = 'mysql://a:hunter2@b'", "ulr"),
+            ("[mysql]\nurl = 'mysql://a:hunter2@b", "line 2"),
+            ("mysql = 'mysql://a:hunter2@b'", "mysql"),
+            ("[[index]]\nname = 'a'\ntable = 't'", "tenant_column"),
+            ("[http]\nlisten = '0.0.0.0:1'", "http.token"),
+        ] {
+            let message = parse(toml, &[]).unwrap_err().to_string();
+            assert!(message.contains(expected) && !message.contains("hunter2"), "{message}");
+        }
+    }
+
+    #[test]
+    fn the_example_file_is_valid() {
+        assert_eq!(parse(include_str!("../deploy/facetsync.toml"), &[]).unwrap().indexes.len(), 1);
+    }
+}

@@ -1,0 +1,109 @@
+//! Makes Redis equal to MySQL, in place and between live changes.
+//!
+//! A first pass over both sides only finds suspects; it races with live changes and may name too
+//! many. Each suspect is then read again in turn with the stream and written whole, which is right
+//! whether or not it was wrong. A row that changes meanwhile reaches Redis through the stream.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::writer::Work;
+use super::{Index, Term};
+use crate::engine::compare::Comparison;
+use crate::error::Result;
+use crate::model::row::{Change, Id, Stale, Tenant};
+use crate::model::scope::Scope;
+use crate::model::sketch::Sketch;
+use crate::source::checkpoint::Owed;
+use crate::source::select::{IDS_PER_SELECT, Walk, reread};
+use crate::store::scan::Chunk;
+
+/// After rewriting more rows than this, a new sketch costs less than checking their sets one by one.
+const MANY_ROWS: usize = 10_000;
+
+pub async fn run(term: Arc<Term>, index: usize) -> Result<()> {
+    let (mut news, name) = (term.ledger.subscribe(), &term.indexes[index].keys.name);
+    loop {
+        let Some(Owed { scope, cause }) = term.ledger.begin(index) else {
+            _ = news.changed().await;
+            continue;
+        };
+        let (started, cause) = (Instant::now(), cause.label());
+        tracing::info!(index = name, cause, whole = scope == Scope::All, "reconciling");
+        metrics::counter!("facetsync_reconciles_total", "index" => name.clone(), "cause" => cause).increment(1);
+        Reconcile { term: &term, index, scope: &scope }.run().await?;
+        term.send(Work::Reconciled { index, scope }).await;
+        term.flush().await;
+        tracing::info!(index = name, seconds = started.elapsed().as_secs_f32(), "reconciled");
+    }
+}
+
+struct Reconcile<'a> {
+    term: &'a Term,
+    index: usize,
+    scope: &'a Scope,
+}
+
+impl Reconcile<'_> {
+    async fn run(&self) -> Result<()> {
+        let (term, Index { table, keys, .. }) = (self.term, &self.term.indexes[self.index]);
+        // What caused this reconcile may be in the binlog and not yet visible.
+        term.lease.mark().await?;
+        term.flush().await;
+        let comparison =
+            Comparison { db: &term.db, redis: &term.redis, table, keys, scope: self.scope, is_paced: false };
+        if comparison.tenants().await?.is_empty() {
+            return self.rewrite(self.scope, None).await.map(drop);
+        }
+
+        let progress = |rows| term.ledger.advance(self.index, rows);
+        let mut sketch = comparison.sketch(&progress).await?;
+        let Some(suspects) = comparison.narrowed_to(&sketch) else { return Ok(()) };
+        let rewritten = self.rewrite(&suspects, Some(&sketch)).await?;
+        term.flush().await;
+        if rewritten > MANY_ROWS {
+            sketch = Comparison { scope: &suspects, ..comparison }.sketch(&progress).await?;
+        }
+        let mut scan = comparison.scan(sketch.suspect_tenants());
+        while let Some((tenant, chunk)) = scan.next().await? {
+            self.sweep(tenant, chunk, &sketch).await?;
+        }
+        Ok(())
+    }
+
+    /// Writes the table's suspect rows, or without a sketch all of them. Returns how many.
+    async fn rewrite(&self, scope: &Scope, sketch: Option<&Sketch>) -> Result<usize> {
+        let (term, index) = (self.term, self.index);
+        let (mut walk, mut walked, mut written) = (Walk::new(&term.indexes[index].table, scope), 0, 0);
+        loop {
+            let mut turn = term.turn.lock().await;
+            term.mark(&mut turn).await?;
+            let Some(rows) = walk.next(&term.db).await? else { return Ok(written) };
+            let records = rows.records(|id| sketch.is_none_or(|sketch| sketch.suspects(id)));
+            let records = records.filter(|record| record.entries().any(|(tenant, _)| scope.contains(tenant)));
+            let changes: Vec<_> = records.map(|record| Change { was: None, record }).collect();
+            (walked, written) = (walked + rows.len(), written + changes.len());
+            term.send(Work::Rows { index, changes, repair: true }).await;
+            term.ledger.advance(index, walked as u64);
+        }
+    }
+
+    /// Removes what Redis holds without reason.
+    async fn sweep(&self, tenant: Tenant, chunk: Chunk, sketch: &Sketch) -> Result<()> {
+        let (term, index) = (self.term, self.index);
+        if let Chunk::Members { field, mut sets } = chunk {
+            sets.iter_mut().for_each(|(_, ids)| ids.retain(|id| sketch.suspects(id)));
+            term.send(Work::Prune { slot: (index, tenant), field, sets }).await;
+            return Ok(());
+        }
+        let suspects = chunk.facts().map(|(id, _)| id).filter(|id| sketch.suspects(id));
+        let stale: Vec<_> = suspects.map(|id| Stale { was: Some(tenant.clone()), id: Id::from(id) }).collect();
+        for stale in stale.chunks(IDS_PER_SELECT) {
+            let mut turn = term.turn.lock().await;
+            term.mark(&mut turn).await?;
+            let changes = reread(&term.db, &term.indexes[index].table, stale).await?;
+            term.send(Work::Rows { index, changes, repair: true }).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,13 @@
+//! The work itself: following MySQL, reconciling, searching, and reporting on all that.
+
+pub(crate) mod access;
+mod compare;
+pub mod doctor;
+pub mod explain;
+pub mod import;
+mod leader;
+pub mod search;
+pub mod status;
+pub mod verify;
+pub mod wait;
+pub mod worker;

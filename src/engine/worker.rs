@@ -1,0 +1,233 @@
+//! A worker's life: check both servers, stand by until the lease is free, lead, and start over after any error.
+
+use std::time::{Duration, Instant};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use tokio_util::sync::CancellationToken;
+
+use super::doctor;
+use super::leader::lead;
+use super::leader::start::{Election, Handover};
+use super::search::Searcher;
+use super::wait::wait_for;
+use crate::error::{Error, Result};
+use crate::source::db::Db;
+use crate::source::lease::{Lease, LeaseRow};
+use crate::source::requests;
+use crate::store::home::Summary;
+use crate::store::link::Redis;
+use crate::store::pages::Request;
+use crate::store::server;
+
+const STANDBY_POLL: Duration = Duration::from_millis(400);
+const REINDEX_POLL: Duration = Duration::from_millis(10);
+/// A term that lasted this long was no part of a series of failures.
+const HEALTHY_TERM: Duration = Duration::from_secs(5);
+const REINDEX_ATTEMPTS: usize = 8;
+/// A promoted replica lacks seconds of its primary's history. A restored or cloned database lacks more.
+const MAX_LOST_HISTORY: Duration = Duration::from_secs(600);
+
+pub struct Worker {
+    searcher: Searcher,
+    holder: String,
+    adopts: bool,
+    /// Kept for as long as they work.
+    connections: Option<(Db, Redis)>,
+    handover: Handover,
+}
+
+impl Worker {
+    /// Checks both servers, and fails on anything that would keep a worker from doing its job.
+    ///
+    /// With `adopts`, an index that was built from another MySQL is taken over instead of refused.
+    pub async fn prepare(searcher: &Searcher, adopts: bool) -> Result<Self> {
+        let (db, redis) = (Db::connect(searcher.config()).await?, searcher.access().another().await?);
+        if let Some(problem) = doctor::blockers(searcher.config(), &db, &redis).await.into_iter().next() {
+            return Err(problem);
+        }
+        let holder = format!("pid {} ({:08x})", std::process::id(), fastrand::u32(..));
+        let connections = Some((db.clone(), redis.clone()));
+        let worker = Self { searcher: searcher.clone(), holder, adopts, connections, handover: Handover::default() };
+        worker.survey(&db, &redis).await?;
+        metrics::gauge!("facetsync_leader").set(0);
+        Ok(worker)
+    }
+
+    /// Leads whenever it can, until `stop`. No error ends it: each is logged, and retried with back-off.
+    pub async fn run(mut self, stop: CancellationToken) {
+        let mut pauses = pauses();
+        loop {
+            let Some(election) = stop.run_until_cancelled(self.stand_by()).await else { return };
+            let started = Instant::now();
+            let Err(error) = self.lead(election, stop.cancelled()).await else { return };
+            if started.elapsed() > HEALTHY_TERM {
+                pauses = self::pauses();
+            }
+            self.recover(&error);
+            stop.run_until_cancelled(tokio::time::sleep(pauses.next().unwrap_or_default())).await;
+        }
+    }
+
+    /// Reconciles one index or all, whole or one tenant: through the leader if there is one, else as the leader.
+    /// `progress` is told the rows read and the rows expected.
+    pub async fn reindex(
+        mut self,
+        index: Option<&str>,
+        tenant: Option<&str>,
+        progress: impl Fn(u64, u64),
+    ) -> Result<()> {
+        let (searcher, (db, redis)) = (self.searcher.clone(), self.connect().await?);
+        let (indexes, mut filed) = (searcher.config().positions_of(index)?, Vec::new());
+        for &index in &indexes {
+            refuse_other_settings(&searcher, index).await?;
+            filed.push(requests::file(&db, &searcher.config().indexes[index].name, tenant).await?);
+        }
+        Request::Hurry.publish(&redis, &searcher.config().redis.prefix).await;
+
+        let done = CancellationToken::new();
+        let watching = async {
+            let _stops_the_worker = done.drop_guard_ref();
+            let started = Instant::now();
+            while requests::open(&db).await?.iter().any(|request| filed.contains(&request.id)) {
+                for &index in &indexes {
+                    let beat = searcher.access().summary(index).await.ok().and_then(|summary| summary.beat);
+                    beat.and_then(|beat| beat.reconcile).iter().for_each(|run| progress(run.rows, run.estimated_rows));
+                }
+                tokio::time::sleep((started.elapsed() / 100).clamp(REINDEX_POLL, STANDBY_POLL)).await;
+            }
+            wait_for(&searcher, &indexes, Duration::from_secs(86_400)).await
+        };
+        let working = async {
+            let mut pauses = pauses().take(REINDEX_ATTEMPTS);
+            while let Some(election) = done.run_until_cancelled(self.stand_by()).await {
+                let Err(error) = self.lead(election, done.cancelled()).await else { break };
+                let Some(pause) = pauses.next().filter(|_| !matches!(error, Error::Setup(_))) else {
+                    return Err(error);
+                };
+                self.recover(&error);
+                tokio::time::sleep(pause).await;
+            }
+            Ok(())
+        };
+        tokio::try_join!(watching, working).map(drop)
+    }
+
+    async fn lead(&mut self, election: Result<Election>, until: impl Future<Output = ()>) -> Result<()> {
+        let (election, mut until) = (election?, std::pin::pin!(until));
+        tracing::info!(epoch = election.lease.epoch, "leading");
+        let start = tokio::select! {
+            start = election.start(&self.handover) => start?,
+            () = &mut until => return Ok(()),
+        };
+        lead(start, &mut self.handover, until).await
+    }
+
+    fn recover(&mut self, error: &Error) {
+        match error {
+            Error::Unfollowable { why, cause } => {
+                tracing::info!("{why}");
+                self.handover.dropped = Some(*cause);
+                return;
+            }
+            Error::Setup(_) => tracing::error!(%error, "cannot go on until this is fixed"),
+            _ => tracing::warn!(%error, "starting again from the checkpoint"),
+        }
+        self.handover.doubts |= matches!(error, Error::MySql(_) | Error::Binlog(_) | Error::Timeout(_));
+        self.connections = None;
+    }
+
+    async fn connect(&mut self) -> Result<(Db, Redis)> {
+        let connections = match self.connections.take() {
+            Some(connections) => connections,
+            None => (Db::connect(self.searcher.config()).await?, self.searcher.access().another().await?),
+        };
+        Ok(self.connections.insert(connections).clone())
+    }
+
+    async fn stand_by(&mut self) -> Result<Election> {
+        let (db, redis) = self.connect().await?;
+        server::require_no_eviction(&redis).await?;
+        let mut is_announced = false;
+        loop {
+            let (summaries, before) = self.survey(&db, &redis).await?;
+            let floor =
+                summaries.iter().filter_map(|summary| summary.stamp).map(|stamp| stamp.epoch).max().unwrap_or(0);
+            let lease: Option<Lease> = before.acquire(&db, &self.holder, floor).await?;
+            if let Some(lease) = lease {
+                let (searcher, holder) = (self.searcher.clone(), self.holder.clone());
+                return Ok(Election { searcher, holder, db, redis, lease, before, summaries });
+            }
+            if !std::mem::replace(&mut is_announced, true) {
+                tracing::info!(leader = before.holder, "standing by");
+            }
+            tokio::time::sleep(STANDBY_POLL).await;
+        }
+    }
+
+    /// Reads both servers' view of who leads, and refuses an index that another MySQL has built.
+    async fn survey(&self, db: &Db, redis: &Redis) -> Result<(Vec<Summary>, LeaseRow)> {
+        let (summaries, row) = self.read_standing(db, redis).await?;
+        if self.adopts {
+            return Ok((summaries, row));
+        }
+        let is_foreign = |summary: &Summary| {
+            let far_ahead = row.marker + MAX_LOST_HISTORY.as_micros() as u64;
+            summary.meta.as_ref().is_some_and(|meta| meta.origin.source != row.source || meta.origin.marker > far_ahead)
+        };
+        // A fresh clone looks like a promoted replica, except that the original's worker carries on.
+        let foreign_marker = |summary: &Summary, row: &LeaseRow| {
+            let (marker, epoch) = (summary.meta.as_ref()?.origin.marker, summary.stamp?.epoch);
+            (summary.beat.is_some() && (marker > row.marker || epoch != row.epoch) && !row.is_held())
+                .then_some((epoch, marker))
+        };
+        let mut foreign = summaries.iter().position(is_foreign);
+        if let Some((place, (epoch, marker))) =
+            summaries.iter().enumerate().find_map(|(place, summary)| Some((place, foreign_marker(summary, &row)?)))
+        {
+            tokio::time::sleep(Duration::from_millis(2500)).await;
+            let (summaries, row) = self.read_standing(db, redis).await?;
+            foreign = foreign.or(foreign_marker(&summaries[place], &row)
+                .filter(|later| later.0 == epoch && later.1 > marker)
+                .map(|_| place));
+            if foreign.is_none() {
+                return Ok((summaries, row));
+            }
+        }
+        match foreign {
+            None => Ok((summaries, row)),
+            Some(place) => Err(Error::Setup(format!(
+                "the index {:?} in this Redis was built from another MySQL; give this one its own redis.prefix, \
+                 or run `facetsync reindex --adopt` to replace that index",
+                self.searcher.config().indexes[place].name
+            ))),
+        }
+    }
+
+    /// Redis first: its marker then cannot be ahead of that of its own MySQL.
+    async fn read_standing(&self, db: &Db, redis: &Redis) -> Result<(Vec<Summary>, LeaseRow)> {
+        let mut summaries = Vec::new();
+        for keys in &self.searcher.access().keys {
+            summaries.push(Summary::read(redis, keys).await?);
+        }
+        Ok((summaries, LeaseRow::read(db).await?))
+    }
+}
+
+/// A leader would do the reindex under its own settings, not ours.
+async fn refuse_other_settings(searcher: &Searcher, index: usize) -> Result<()> {
+    let config = &searcher.config().indexes[index];
+    let summary = searcher.access().summary(index).await?;
+    match summary.beat.zip(summary.meta).filter(|(_, meta)| meta.settings != config.fingerprint()) {
+        Some((beat, _)) => Err(Error::Setup(format!(
+            "the worker {} has other settings for the index {:?}; restart it with these, and it reconciles by itself",
+            beat.leader, config.name
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn pauses() -> impl Iterator<Item = Duration> + Send {
+    let backoff =
+        ExponentialBuilder::new().with_min_delay(Duration::from_millis(20)).with_max_delay(Duration::from_secs(1));
+    backoff.with_jitter().without_max_times().build()
+}

@@ -1,0 +1,70 @@
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
+use axum::extract::{self, Path, State};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::error::Failure;
+use crate::engine::search::Searcher;
+use crate::engine::status::{self, Status};
+use crate::engine::wait::{self, DEFAULT_TIMEOUT_SECONDS};
+use crate::error::Error;
+use crate::query::{self, Options, OptionsQuery, Page, Query};
+
+const MAX_WAIT_SECONDS: f64 = 3600.0;
+
+type Reply<T> = Result<Json<T>, Failure>;
+type IndexAndTenant = Result<Path<(String, String)>, PathRejection>;
+type Parameters<T> = Result<extract::Query<T>, QueryRejection>;
+type Body = Result<Bytes, BytesRejection>;
+
+pub async fn query(searcher: State<Searcher>, path: IndexAndTenant, body: Body) -> Reply<Page> {
+    let Path((index, tenant)) = path?;
+    Ok(Json(searcher.page(&index, &tenant, &Query::from_slice(&body?)?).await?))
+}
+
+pub async fn options(
+    searcher: State<Searcher>,
+    path: IndexAndTenant,
+    parameters: Parameters<Map<String, Value>>,
+) -> Reply<Options> {
+    let Path((index, tenant)) = path?;
+    Ok(Json(searcher.options(&index, &tenant, &OptionsQuery::from_json(&parameters?.0.into())?).await?))
+}
+
+pub async fn filtered_options(searcher: State<Searcher>, path: IndexAndTenant, body: Body) -> Reply<Options> {
+    let Path((index, tenant)) = path?;
+    Ok(Json(searcher.options(&index, &tenant, &OptionsQuery::from_slice(&body?)?).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Patience {
+    timeout: Option<f64>,
+}
+
+pub async fn wait(searcher: State<Searcher>, parameters: Parameters<Patience>) -> Reply<Value> {
+    let seconds = parameters?.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+    if !(0.0..=MAX_WAIT_SECONDS).contains(&seconds) {
+        return Err(Error::Invalid(format!("timeout must be from 0 to {MAX_WAIT_SECONDS} seconds")).into());
+    }
+    wait::wait(&searcher, Duration::from_secs_f64(seconds)).await?;
+    Ok(Json(json!({"caught_up": true})))
+}
+
+pub async fn status(searcher: State<Searcher>) -> Reply<Status> {
+    Ok(Json(status::status(&searcher).await?))
+}
+
+/// Ready means that queries are answered, even if from a stale index.
+pub async fn ready(searcher: State<Searcher>) -> Result<&'static str, Failure> {
+    for index in 0..searcher.config().indexes.len() {
+        if searcher.access().summary(index).await?.state() == query::State::Incomplete {
+            return Err(Error::Incomplete.into());
+        }
+    }
+    Ok("ready\n")
+}

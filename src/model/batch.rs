@@ -1,0 +1,101 @@
+//! Changes merged by tenant and id: only the last state of each row is written.
+
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use super::diff::Delta;
+use super::row::{Change, Id, Row, Tenant};
+use super::{HashMap, HashSet};
+
+/// In the order of arrival, since Redis appends rising ids fastest.
+pub type Rows = IndexMap<Id, Option<Arc<Row>>, RandomState>;
+
+#[derive(Debug, Default)]
+pub struct Batch(pub HashMap<Tenant, Rows>);
+
+impl Batch {
+    /// `has_notes` tells whether the index has ever held a note, which any row might have to give up.
+    pub fn new(changes: Vec<Change>, mut has_notes: bool) -> Self {
+        let mut batch = Self::default();
+        for Change { was, record } in changes {
+            let left = was.filter(|was| record.in_tenant(was).is_none());
+            if let Some(tenant) = left {
+                batch.put(tenant, &record.id, None);
+            }
+            has_notes |= record.note.is_some();
+            if has_notes {
+                batch.put(Tenant::Notes, &record.id, record.note);
+            }
+            if let Some((tenant, row)) = record.row {
+                batch.put(tenant, &record.id, Some(row));
+            }
+        }
+        batch
+    }
+
+    fn put(&mut self, tenant: Tenant, id: &Id, row: Option<Arc<Row>>) {
+        self.0.entry(tenant).or_default().insert(id.clone(), row);
+    }
+}
+
+/// Deltas that can be committed side by side: each tenant appears once.
+pub type Round = Vec<(Tenant, Vec<Delta>)>;
+
+/// Splits deltas into rounds of at most about `max_weight`. A row that moves leaves its old tenant in
+/// an earlier round than it joins the new one, so that it never shows under both.
+pub fn rounds(mut deltas: Round, max_weight: usize) -> Vec<Round> {
+    let is_removal = |delta: &Delta| delta.new.is_none();
+    let named = || deltas.iter().filter(|(tenant, _)| *tenant != Tenant::Notes).flat_map(|(_, deltas)| deltas);
+    let removed: HashSet<_> =
+        named().filter(|delta| deltas.len() > 1 && is_removal(delta)).map(|delta| &delta.id).collect();
+    if removed.is_empty() || !named().any(|delta| !is_removal(delta) && removed.contains(&delta.id)) {
+        return pack(deltas, max_weight);
+    }
+    let removals = deltas
+        .iter_mut()
+        .map(|(tenant, deltas)| (tenant.clone(), deltas.extract_if(.., |delta| is_removal(delta)).collect()));
+    let mut rounds = pack(removals.collect(), max_weight);
+    rounds.extend(pack(deltas, max_weight));
+    rounds
+}
+
+fn pack(deltas: Round, max_weight: usize) -> Vec<Round> {
+    let total: usize = deltas.iter().flat_map(|(_, deltas)| deltas).map(Delta::weight).sum();
+    let share = total.div_ceil(total.div_ceil(max_weight).max(1));
+    let (mut rounds, mut weight) = (Vec::<Round>::new(), usize::MAX);
+    for (tenant, deltas) in deltas {
+        for delta in deltas {
+            if weight >= share {
+                rounds.push(Vec::new());
+                weight = 0;
+            }
+            weight += delta.weight();
+            let round = rounds.last_mut().expect("one was just added");
+            match round.last_mut().filter(|(last, _)| *last == tenant) {
+                Some((_, deltas)) => deltas.push(delta),
+                None => round.push((tenant.clone(), vec![delta])),
+            }
+        }
+    }
+    rounds
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::document::Document;
+
+    #[test]
+    fn a_moving_row_leaves_before_it_joins() {
+        let row = Some(Arc::new(Row::new("1".into(), 1.0, Document::null(), &[])));
+        let joins = (Tenant::named("b"), vec![Delta { id: "1".into(), old: None, new: row.clone() }]);
+        let leaves = (Tenant::named("a"), vec![Delta { id: "1".into(), old: row, new: None }]);
+        let order: Vec<Vec<_>> = rounds(vec![joins, leaves], 1000)
+            .into_iter()
+            .map(|round| round.into_iter().map(|(tenant, _)| tenant).collect())
+            .collect();
+        assert_eq!(order, [[Tenant::named("a")], [Tenant::named("b")]]);
+    }
+}

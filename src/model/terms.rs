@@ -1,0 +1,77 @@
+//! The (field, value) pairs of one row.
+
+use std::cmp::Ordering;
+
+/// Starts the name of a field that holds a foreign key, so that a cascade can find its rows.
+/// Real names are trimmed, so none starts with it.
+pub const LINK_MARK: char = ' ';
+
+pub type Term<'a> = (&'a str, &'a str);
+
+/// A set of terms in two allocations, whatever their number.
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    text: String,
+    /// Where each field starts, where its value starts, and where that ends.
+    spans: Vec<[u32; 3]>,
+}
+
+impl Terms {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { text: String::with_capacity(bytes), spans: Vec::with_capacity(16) }
+    }
+
+    /// Call [`Self::seal`] after the last one.
+    pub fn push(&mut self, field: &str, value: &str) {
+        let start = self.text.len() as u32;
+        self.text.push_str(field);
+        self.text.push_str(value);
+        self.spans.push([start, start + field.len() as u32, self.text.len() as u32]);
+    }
+
+    pub fn seal(&mut self) {
+        let text = &self.text;
+        self.spans.sort_unstable_by(|a, b| order(term(text, a), term(text, b)));
+        self.spans.dedup_by(|a, b| term(text, a) == term(text, b));
+    }
+
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Term<'_>> {
+        self.spans.iter().map(|span| term(&self.text, span))
+    }
+
+    pub fn values<'a>(&'a self, field: &'a str) -> impl Iterator<Item = &'a str> {
+        let start = self.spans.partition_point(|span| order(term(&self.text, span), (field, "")).is_lt());
+        let rest = self.spans[start..].iter().map(|span| term(&self.text, span));
+        rest.map_while(move |(name, value)| (name == field).then_some(value))
+    }
+
+    pub fn contains(&self, wanted: Term<'_>) -> bool {
+        self.spans.binary_search_by(|span| order(term(&self.text, span), wanted)).is_ok()
+    }
+
+    /// The terms that `other` lacks.
+    pub fn without<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Term<'a>> {
+        let mut others = other.iter().peekable();
+        self.iter().filter(move |&mine| {
+            while others.next_if(|&theirs| order(theirs, mine).is_lt()).is_some() {}
+            others.next_if_eq(&mine).is_none()
+        })
+    }
+}
+
+fn term<'a>(text: &'a str, &[start, middle, end]: &[u32; 3]) -> Term<'a> {
+    (&text[start as usize..middle as usize], &text[middle as usize..end as usize])
+}
+
+/// Shorter names first, as MySQL orders JSON keys, so that most rows arrive sorted.
+fn order(a: Term<'_>, b: Term<'_>) -> Ordering {
+    a.0.len().cmp(&b.0.len()).then_with(|| a.cmp(&b))
+}

@@ -1,0 +1,87 @@
+//! Queries: reading them, testing rows against them, and ordering the results. Nothing here does I/O.
+
+pub(crate) mod block;
+pub(crate) mod filter;
+pub(crate) mod order;
+mod parse;
+mod reply;
+
+use serde_json::{Value, json};
+
+pub use self::parse::MAX_QUERY_BYTES;
+pub use self::reply::{Facet, FacetValue, Hit, Options, Page, State};
+use self::{filter::Filter, order::Sort};
+use crate::error::{Error, Result};
+use crate::model::Text;
+use crate::model::document::FieldRules;
+use crate::model::pattern::Pattern;
+
+/// A request for one page. See [`Query::from_json`].
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub(crate) listing: Listing,
+    /// The members that the listing was read from, to pass on to the leader.
+    pub(crate) listing_json: Value,
+    pub(crate) page: u64,
+    pub(crate) page_size: usize,
+    pub(crate) after: Option<Vec<u8>>,
+    pub(crate) ids_only: bool,
+    pub(crate) facets: Vec<Text>,
+}
+
+impl Query {
+    /// How many rows come before the page.
+    pub(crate) fn offset(&self) -> u64 {
+        (self.page - 1).saturating_mul(self.page_size as u64)
+    }
+}
+
+/// A request for dropdown values. See [`OptionsQuery::from_json`].
+#[derive(Clone, Debug)]
+pub struct OptionsQuery {
+    pub(crate) filter: Filter,
+    pub(crate) field: Option<Text>,
+    pub(crate) values: ValueWindow,
+}
+
+/// Which of a field's values to list.
+#[derive(Clone, Debug)]
+pub(crate) struct ValueWindow {
+    pub pattern: Option<Pattern>,
+    pub offset: usize,
+    pub limit: usize,
+}
+
+impl Default for ValueWindow {
+    fn default() -> Self {
+        Self { pattern: None, offset: 0, limit: 1000 }
+    }
+}
+
+/// Which rows, in which order: the part of a query that all its pages share.
+#[derive(Clone, Debug)]
+pub(crate) struct Listing {
+    pub filter: Filter,
+    pub sort: Sort,
+}
+
+impl Listing {
+    /// The same for every spelling of the query.
+    pub fn canonical(&self) -> String {
+        json!(["listing", self.filter.canonical(), self.sort.field, self.sort.descending]).to_string()
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.filter.fields().chain(self.sort.field.as_deref())
+    }
+}
+
+/// Such a field would look blank in every row, which is a wrong answer rather than an empty one.
+pub(crate) fn refuse_unsearchable<'a>(mut fields: impl Iterator<Item = &'a str>, rules: &FieldRules) -> Result<()> {
+    match fields.find(|field| rules.is_unindexed(field) || rules.is_excluded(field)) {
+        Some(field) => Err(Error::Invalid(format!(
+            "the field {field:?} cannot be searched: it is in unindexed_fields or exclude_fields"
+        ))),
+        None => Ok(()),
+    }
+}

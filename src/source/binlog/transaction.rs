@@ -1,0 +1,80 @@
+//! Tracks where transactions end, which are the only places that a stream can resume from.
+
+use crate::model::position::Position;
+
+pub struct Tracker {
+    /// The end of the last whole transaction.
+    position: Position,
+    /// The end of the last event.
+    offset: u64,
+    gtid: Option<(String, u64, u64)>,
+    state: State,
+    /// Offsets wrap in a file past 4 GiB, and mean nothing until the next file.
+    has_wrapped: bool,
+    /// A stream that resumes by GTID starts at some place before its first transaction.
+    has_started: bool,
+}
+
+#[derive(PartialEq)]
+enum State {
+    Between,
+    /// A GTID has come, but no `BEGIN`: one statement may be all there is.
+    Announced,
+    Open,
+}
+
+impl Tracker {
+    pub fn new(position: Position) -> Self {
+        Self { offset: 0, position, gtid: None, state: State::Between, has_wrapped: false, has_started: false }
+    }
+
+    /// Call before handling each event. Those inside a compressed transaction have no offset.
+    pub fn reach(&mut self, offset: u32) {
+        if offset != 0 {
+            self.has_wrapped |= u64::from(offset) + (1 << 31) < self.offset;
+            self.offset = offset.into();
+        }
+    }
+
+    pub fn rotate(&mut self, file: String, offset: u64) {
+        (self.position.file, self.position.offset) = (file, offset);
+        (self.offset, self.has_wrapped) = (offset, false);
+    }
+
+    /// `gtid` is an origin and a range of its numbers.
+    pub fn announce(&mut self, gtid: Option<(String, u64, u64)>) {
+        (self.gtid, self.state) = (gtid, State::Announced);
+    }
+
+    pub fn begin(&mut self) {
+        self.state = State::Open;
+    }
+
+    pub fn end(&mut self) {
+        match (self.gtid.take(), &mut self.position.gtids) {
+            (Some((origin, first, last)), Some(gtids)) => gtids.add(&origin, first, last),
+            _ => self.position.gtids = None,
+        }
+        (self.state, self.has_started) = (State::Between, true);
+        self.pass();
+    }
+
+    /// A statement outside `BEGIN` is a transaction of its own.
+    pub fn end_statement(&mut self) {
+        if self.state == State::Announced {
+            self.end();
+        }
+    }
+
+    /// Moves past an event that belongs to no transaction.
+    pub fn pass(&mut self) {
+        if self.state == State::Between && self.has_started && !self.has_wrapped {
+            self.position.offset = self.offset;
+        }
+    }
+
+    /// Nothing until the first transaction has ended.
+    pub fn position(&self) -> Option<&Position> {
+        self.has_started.then_some(&self.position)
+    }
+}

@@ -1,0 +1,175 @@
+//! The foreign keys through which a change to another table changes ours. MySQL logs no rows for
+//! such a change and fires no triggers.
+
+use serde::Serialize;
+
+use super::column::{Column, Kind, columns_of, place_of};
+use super::db::{Db, string};
+use super::table::Table;
+use crate::error::{Error, Result};
+use crate::model::HashMap;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct TableName {
+    pub schema: String,
+    pub table: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+enum Action {
+    None,
+    Delete,
+    Update,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ForeignKey {
+    pub name: String,
+    pub columns: Vec<String>,
+    pub parent: TableName,
+    pub parent_columns: Vec<String>,
+    /// What happens to the child row.
+    on_delete: Action,
+    on_update: Action,
+}
+
+/// One way in which a change to an ancestor table arrives.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Cascade {
+    /// From our table up to the ancestor.
+    pub path: Vec<ForeignKey>,
+    pub ancestor_columns: Vec<Column>,
+    pub on_delete: bool,
+    /// Of the columns that the last key refers to.
+    pub on_update: bool,
+    /// A table on the path cascades into itself, so no join finds all the rows.
+    pub is_cyclic: bool,
+    pub reach: Reach,
+}
+
+/// Which of our rows a changed ancestor row can have reached; `key` is a column of the ancestor.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Reach {
+    Tenant { key: usize },
+    Linked { key: usize, column: usize },
+    Unknown,
+}
+
+impl ForeignKey {
+    pub fn deletes_children(&self) -> bool {
+        self.on_delete == Action::Delete
+    }
+}
+
+impl Cascade {
+    pub fn last(&self) -> &ForeignKey {
+        self.path.last().expect("a path has a key")
+    }
+}
+
+pub async fn load(db: &Db, table: &Table) -> Result<Vec<Cascade>> {
+    let ours = TableName { schema: db.schema().into(), table: table.config.table.clone() };
+    let used: Vec<_> = table.cells().into_iter().chain([table.id]).map(|place| &table.columns[place].name).collect();
+    let mut keys: HashMap<TableName, Vec<ForeignKey>> = HashMap::default();
+    let (mut cascades, mut cyclic) = (Vec::<Cascade>::new(), Vec::new());
+    let mut open: Vec<Option<Cascade>> = vec![None];
+    while let Some(below) = open.pop() {
+        let child = below.as_ref().map_or(&ours, |below| &below.last().parent);
+        if !keys.contains_key(child) {
+            keys.insert(child.clone(), foreign_keys(db, child).await?);
+        }
+        for key in &keys[child] {
+            let matters = |action| match (&below, action) {
+                (_, Action::None) => false,
+                // An update matters too once the key is stored, which it is if deletes cascade.
+                (None, _) => key.deletes_children() || key.columns.iter().any(|name| used.contains(&name)),
+                (Some(below), Action::Delete) => below.on_delete,
+                (Some(below), Action::Update) => {
+                    below.on_update && key.columns.iter().any(|name| below.last().parent_columns.contains(name))
+                }
+            };
+            let (on_delete, on_update) = (matters(key.on_delete), matters(key.on_update));
+            if !on_delete && !on_update {
+                continue;
+            }
+            let mut path = below.as_ref().map(|below| below.path.clone()).unwrap_or_default();
+            let closes_cycle = key.parent == ours || path.iter().any(|earlier| earlier.parent == key.parent);
+            path.push(key.clone());
+            let ancestor_columns = readable_columns(db, &key.parent).await?;
+            let reach = reach(table, &path, &ancestor_columns);
+            let cascade = Cascade { path, ancestor_columns, on_delete, on_update, is_cyclic: false, reach };
+            match closes_cycle {
+                true => cyclic.push(key.parent.clone()),
+                false => open.push(Some(cascade.clone())),
+            }
+            cascades.push(cascade);
+        }
+    }
+    for cascade in &mut cascades {
+        if cyclic.contains(&ours) || cascade.path.iter().any(|key| cyclic.contains(&key.parent)) {
+            (cascade.is_cyclic, cascade.reach) = (true, Reach::Unknown);
+        }
+    }
+    Ok(cascades)
+}
+
+/// Follows each column of the first key up the path, for one whose value the ancestor row shows.
+fn reach(table: &Table, path: &[ForeignKey], ancestor_columns: &[Column]) -> Reach {
+    let through = |name: &String| {
+        let top = path
+            .iter()
+            .try_fold(name, |name, key| key.parent_columns.get(key.columns.iter().position(|own| own == name)?));
+        let (key, column) = (place_of(ancestor_columns, top?)?, place_of(&table.columns, name)?);
+        match table.columns[column].kind {
+            Kind::Integer { .. } if table.tenant == Some(column) => Some(Reach::Tenant { key }),
+            ref kind => kind.is_key().then_some(Reach::Linked { key, column }),
+        }
+    };
+    let is_tenant = |reach: &Reach| !matches!(reach, Reach::Linked { column, .. } if table.tenant != Some(*column));
+    path[0].columns.iter().filter_map(through).min_by_key(is_tenant).unwrap_or(Reach::Unknown)
+}
+
+async fn readable_columns(db: &Db, name: &TableName) -> Result<Vec<Column>> {
+    let TableName { schema, table } = name;
+    Some(columns_of(db, schema, table).await?).filter(|columns| !columns.is_empty()).ok_or_else(|| {
+        Error::Setup(format!(
+            "`{schema}`.`{table}` cascades into an indexed table, but cannot be read; GRANT SELECT on it"
+        ))
+    })
+}
+
+/// `SHOW CREATE TABLE` needs no more than SELECT on the table, which is not so for all of `information_schema`.
+async fn foreign_keys(db: &Db, name: &TableName) -> Result<Vec<ForeignKey>> {
+    let (schema, table) = (&name.schema, &name.table);
+    let qualified = format!("{}.{}", super::db::identifier(schema), super::db::identifier(table));
+    let definition = db.select_one(format!("SHOW CREATE TABLE {qualified}")).await?.text(1);
+    let sql = format!(
+        "SELECT constraint_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name \
+         FROM information_schema.key_column_usage WHERE table_schema = {} AND table_name = {} \
+         AND referenced_table_name IS NOT NULL ORDER BY constraint_name, ordinal_position",
+        string(schema),
+        string(table)
+    );
+    let rows = if definition.contains("FOREIGN KEY") { db.select(sql).await? } else { Vec::new() };
+    let key = |parts: &[super::db::TextRow]| {
+        let name = parts[0].text(0);
+        let is_its_line =
+            |line: &&str| line.replace(['`', '"'], "").contains(&format!("CONSTRAINT {name} FOREIGN KEY"));
+        // Where the rules cannot be read, assume the worst.
+        let rules = definition.lines().find(is_its_line).unwrap_or("ON DELETE CASCADE ON UPDATE CASCADE");
+        let action = |event: &str, cascade| match () {
+            () if rules.contains(&format!("ON {event} CASCADE")) => cascade,
+            () if rules.contains(&format!("ON {event} SET")) => Action::Update,
+            () => Action::None,
+        };
+        ForeignKey {
+            columns: parts.iter().map(|part| part.text(1)).collect(),
+            parent: TableName { schema: parts[0].text(2), table: parts[0].text(3) },
+            parent_columns: parts.iter().map(|part| part.text(4)).collect(),
+            on_delete: action("DELETE", Action::Delete),
+            on_update: action("UPDATE", Action::Update),
+            name,
+        }
+    };
+    Ok(rows.chunk_by(|a, b| a.text(0) == b.text(0)).map(key).collect())
+}

@@ -1,0 +1,17 @@
+//! Everything that talks to Redis. `SCAN` and `KEYS` are never sent, and no command grows with a tenant.
+
+pub mod commit;
+pub mod connect;
+pub mod home;
+pub mod inspect;
+pub mod keys;
+pub mod link;
+pub mod pages;
+pub mod rows;
+pub mod scan;
+pub mod server;
+pub mod sets;
+pub mod stamp;
+
+/// How many members one command reads at most: about a millisecond of Redis.
+pub const CHUNK: usize = 4096;

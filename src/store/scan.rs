@@ -1,0 +1,115 @@
+//! Reads everything that Redis holds for some tenants, through their lists of fields and options.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use redis::Value;
+use tokio::sync::mpsc::Sender;
+
+use super::keys::{IndexKeys, TenantKeys};
+use super::link::{Redis, bytes, score, text};
+use super::sets::{self, Cursor, SetReader};
+use crate::error::{Error, Result};
+use crate::model::Text;
+use crate::model::row::{Id, Tenant};
+use crate::model::sketch::Fact;
+
+const TENANTS_AT_ONCE: usize = 8;
+const BYTES_PER_READ: usize = 512 << 10;
+
+/// Stands for the row of an option that has no rows, and for the value of a field that has no options.
+pub const NOTHING: &str = "";
+
+pub enum Chunk {
+    Copies(Vec<(Id, Vec<u8>)>),
+    Columns(Vec<(Id, Vec<u8>)>),
+    Scores(Vec<(Id, f64)>),
+    Members { field: Text, sets: Vec<(Text, Vec<Id>)> },
+}
+
+impl Chunk {
+    pub fn facts(&self) -> Box<dyn Iterator<Item = (&str, Fact<'_>)> + '_> {
+        match self {
+            Self::Copies(rows) => Box::new(rows.iter().map(|(id, json)| (id.as_str(), Fact::Copy(json)))),
+            Self::Columns(rows) => Box::new(rows.iter().map(|(id, json)| (id.as_str(), Fact::Columns(json)))),
+            Self::Scores(rows) => Box::new(rows.iter().map(|(id, score)| (id.as_str(), Fact::Score(score.to_bits())))),
+            Self::Members { field, sets } => Box::new(
+                sets.iter().flat_map(|(value, ids)| ids.iter().map(|id| (id.as_str(), Fact::Member((field, value))))),
+            ),
+        }
+    }
+}
+
+/// Sends a tenant's rows before its sets. A key of the wrong type reads as empty.
+pub async fn scan(redis: Redis, index: IndexKeys, tenants: Vec<Tenant>, found: Sender<(Tenant, Chunk)>) -> Result<()> {
+    let redis = redis.ignoring_wrong_types();
+    let scans =
+        tenants.into_iter().map(|tenant| Scan { redis: &redis, keys: index.tenant(&tenant), tenant, found: &found });
+    let scans: Vec<_> = scans.map(Scan::run).collect();
+    stream::iter(scans).buffer_unordered(TENANTS_AT_ONCE).try_collect().await
+}
+
+struct Scan<'a> {
+    redis: &'a Redis,
+    keys: TenantKeys,
+    tenant: Tenant,
+    found: &'a Sender<(Tenant, Chunk)>,
+}
+
+impl Scan<'_> {
+    async fn run(self) -> Result<()> {
+        self.hash(self.keys.rows(), Chunk::Copies).await?;
+        self.hash(self.keys.columns(), Chunk::Columns).await?;
+        let mut cursor = Cursor::new("ZSCAN", self.keys.all());
+        while let Some(chunk) = cursor.next(self.redis).await? {
+            self.send(Chunk::Scores(pairs(chunk, score))).await?;
+        }
+        for list in [self.keys.fields(), self.keys.links()] {
+            for field in sets::members(self.redis, list).await? {
+                self.field(field).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn hash(&self, key: String, wrap: fn(Vec<(Id, Vec<u8>)>) -> Chunk) -> Result<()> {
+        let mut cursor = Cursor::new("HSCAN", key);
+        cursor.set_count(64);
+        while let Some(chunk) = cursor.next(self.redis).await? {
+            let rows = pairs(chunk, bytes);
+            let bytes: usize = rows.iter().map(|(_, json)| 64 + json.len()).sum();
+            cursor.set_count((BYTES_PER_READ * rows.len() / bytes.max(1)).max(1));
+            self.send(wrap(rows)).await?;
+        }
+        Ok(())
+    }
+
+    async fn field(&self, field: Text) -> Result<()> {
+        let mut options = Cursor::new("SSCAN", self.keys.options(&field));
+        let mut is_empty = true;
+        while let Some(values) = options.next(self.redis).await? {
+            let values: Vec<Text> = values.map(text).collect();
+            is_empty &= values.is_empty();
+            let keys = self.keys.search_sets(&field, &values);
+            let sizes = sets::sizes(self.redis, &keys).await?;
+            let mut reader = SetReader::new(keys, &sizes);
+            while let Some(lists) = reader.next(self.redis).await? {
+                let set = |(place, ids): (usize, Vec<Id>)| {
+                    (values[place].clone(), if sizes[place] == 0 { vec![NOTHING.into()] } else { ids })
+                };
+                self.send(Chunk::Members { field: field.clone(), sets: lists.into_iter().map(set).collect() }).await?;
+            }
+        }
+        if is_empty {
+            self.send(Chunk::Members { field, sets: vec![(NOTHING.into(), vec![NOTHING.into()])] }).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(&self, chunk: Chunk) -> Result<()> {
+        let abandoned = |_| Error::Interrupted("the comparison was abandoned".into());
+        self.found.send((self.tenant.clone(), chunk)).await.map_err(abandoned)
+    }
+}
+
+fn pairs<T>(mut items: impl Iterator<Item = Value>, read: fn(Value) -> Option<T>) -> Vec<(Id, T)> {
+    std::iter::from_fn(|| Some((text(items.next()?), read(items.next()?)?))).collect()
+}
