@@ -6,6 +6,7 @@ pub mod doctor;
 pub mod explain;
 pub mod import;
 mod leader;
+mod origin;
 pub mod search;
 pub mod status;
 pub mod verify;

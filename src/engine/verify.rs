@@ -109,9 +109,19 @@ pub(super) async fn differences(
 
 /// Without a worker there is nothing to wait for, and whatever differs does so for good.
 async fn catch_up(searcher: &Searcher, index: usize) -> Result<()> {
-    match searcher.access().summary(index).await?.beat {
-        Some(_) => wait_for(searcher, &[index], CATCH_UP).await,
-        None => Ok(()),
+    let has_worker = || async { searcher.access().summary(index).await.map(|summary| summary.beat.is_some()) };
+    let worker_gone = async {
+        while has_worker().await? {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        Ok(())
+    };
+    if !has_worker().await? {
+        return Ok(());
+    }
+    tokio::select! {
+        caught_up = wait_for(searcher, std::slice::from_ref(&index), CATCH_UP) => caught_up,
+        gone = worker_gone => gone,
     }
 }
 

@@ -8,13 +8,12 @@ use tokio_util::sync::CancellationToken;
 use super::doctor;
 use super::leader::lead;
 use super::leader::start::{Election, Handover};
+use super::origin::survey;
 use super::search::Searcher;
 use super::wait::wait_for;
 use crate::error::{Error, Result};
 use crate::source::db::Db;
-use crate::source::lease::{Lease, LeaseRow};
 use crate::source::requests;
-use crate::store::home::Summary;
 use crate::store::link::Redis;
 use crate::store::pages::Request;
 use crate::store::server;
@@ -24,8 +23,6 @@ const REINDEX_POLL: Duration = Duration::from_millis(10);
 /// A term that lasted this long was no part of a series of failures.
 const HEALTHY_TERM: Duration = Duration::from_secs(5);
 const REINDEX_ATTEMPTS: usize = 8;
-/// A promoted replica lacks seconds of its primary's history. A restored or cloned database lacks more.
-const MAX_LOST_HISTORY: Duration = Duration::from_secs(600);
 
 pub struct Worker {
     searcher: Searcher,
@@ -48,7 +45,7 @@ impl Worker {
         let holder = format!("pid {} ({:08x})", std::process::id(), fastrand::u32(..));
         let connections = Some((db.clone(), redis.clone()));
         let worker = Self { searcher: searcher.clone(), holder, adopts, connections, handover: Handover::default() };
-        worker.survey(&db, &redis).await?;
+        survey(searcher, &db, &redis, adopts).await?;
         metrics::gauge!("facetsync_leader").set(0);
         Ok(worker)
     }
@@ -149,11 +146,10 @@ impl Worker {
         server::require_no_eviction(&redis).await?;
         let mut is_announced = false;
         loop {
-            let (summaries, before) = self.survey(&db, &redis).await?;
+            let (summaries, before) = survey(&self.searcher, &db, &redis, self.adopts).await?;
             let floor =
                 summaries.iter().filter_map(|summary| summary.stamp).map(|stamp| stamp.epoch).max().unwrap_or(0);
-            let lease: Option<Lease> = before.acquire(&db, &self.holder, floor).await?;
-            if let Some(lease) = lease {
+            if let Some(lease) = before.acquire(&db, &self.holder, floor).await? {
                 let (searcher, holder) = (self.searcher.clone(), self.holder.clone());
                 return Ok(Election { searcher, holder, db, redis, lease, before, summaries });
             }
@@ -162,54 +158,6 @@ impl Worker {
             }
             tokio::time::sleep(STANDBY_POLL).await;
         }
-    }
-
-    /// Reads both servers' view of who leads, and refuses an index that another MySQL has built.
-    async fn survey(&self, db: &Db, redis: &Redis) -> Result<(Vec<Summary>, LeaseRow)> {
-        let (summaries, row) = self.read_standing(db, redis).await?;
-        if self.adopts {
-            return Ok((summaries, row));
-        }
-        let is_foreign = |summary: &Summary| {
-            let far_ahead = row.marker + MAX_LOST_HISTORY.as_micros() as u64;
-            summary.meta.as_ref().is_some_and(|meta| meta.origin.source != row.source || meta.origin.marker > far_ahead)
-        };
-        // A fresh clone looks like a promoted replica, except that the original's worker carries on.
-        let foreign_marker = |summary: &Summary, row: &LeaseRow| {
-            let (marker, epoch) = (summary.meta.as_ref()?.origin.marker, summary.stamp?.epoch);
-            (summary.beat.is_some() && (marker > row.marker || epoch != row.epoch) && !row.is_held())
-                .then_some((epoch, marker))
-        };
-        let mut foreign = summaries.iter().position(is_foreign);
-        if let Some((place, (epoch, marker))) =
-            summaries.iter().enumerate().find_map(|(place, summary)| Some((place, foreign_marker(summary, &row)?)))
-        {
-            tokio::time::sleep(Duration::from_millis(2500)).await;
-            let (summaries, row) = self.read_standing(db, redis).await?;
-            foreign = foreign.or(foreign_marker(&summaries[place], &row)
-                .filter(|later| later.0 == epoch && later.1 > marker)
-                .map(|_| place));
-            if foreign.is_none() {
-                return Ok((summaries, row));
-            }
-        }
-        match foreign {
-            None => Ok((summaries, row)),
-            Some(place) => Err(Error::Setup(format!(
-                "the index {:?} in this Redis was built from another MySQL; give this one its own redis.prefix, \
-                 or run `facetsync reindex --adopt` to replace that index",
-                self.searcher.config().indexes[place].name
-            ))),
-        }
-    }
-
-    /// Redis first: its marker then cannot be ahead of that of its own MySQL.
-    async fn read_standing(&self, db: &Db, redis: &Redis) -> Result<(Vec<Summary>, LeaseRow)> {
-        let mut summaries = Vec::new();
-        for keys in &self.searcher.access().keys {
-            summaries.push(Summary::read(redis, keys).await?);
-        }
-        Ok((summaries, LeaseRow::read(db).await?))
     }
 }
 

@@ -141,11 +141,11 @@ pub(super) async fn lead(start: Start, handover: &mut Handover, until: impl Futu
 async fn farewell(term: &Term) {
     let steps = async {
         report::save(term, None).await?;
-        term.lease.release(term.ledger.is_at_rest()).await?;
         for index in &term.indexes {
-            index.home.lock().await.withdraw().await?;
+            // A cancelled task may have left a commit unanswered, so the stamp is read anew.
+            Home::claim(&term.redis, &index.keys, term.lease.epoch).await?.withdraw().await?;
         }
-        Ok::<_, Error>(())
+        term.lease.release(term.ledger.is_at_rest()).await
     };
     if let Ok(Err(error)) = tokio::time::timeout(FAREWELL, steps).await {
         tracing::warn!(%error, "stopping without a last checkpoint");

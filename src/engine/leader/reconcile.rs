@@ -34,7 +34,7 @@ pub async fn run(term: Arc<Term>, index: usize) -> Result<()> {
         Reconcile { term: &term, index, scope: &scope }.run().await?;
         term.send(Work::Reconciled { index, scope }).await;
         term.flush().await;
-        tracing::info!(index = name, seconds = started.elapsed().as_secs_f32(), "reconciled");
+        tracing::info!(index = name, millis = started.elapsed().as_millis() as u64, "reconciled");
     }
 }
 
