@@ -1,0 +1,69 @@
+//! Times every interface on several shapes of data, each at one and at ten times its size.
+//!
+//! `cargo bench` runs all of it; `cargo bench -- school=200000 wide` only some shapes, or other sizes.
+
+mod baselines;
+mod reads;
+mod shapes;
+#[allow(dead_code)]
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+mod writes;
+
+use std::time::Instant;
+
+use indexmap::IndexMap;
+
+use self::shapes::{SHAPES, Sheet};
+
+/// One column of the report.
+#[derive(Default)]
+pub struct Figures(IndexMap<&'static str, f64>);
+
+impl Figures {
+    pub fn note(&mut self, name: &'static str, value: f64) {
+        eprintln!("  {name}: {value:.3}");
+        self.0.insert(name, value);
+    }
+}
+
+pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64()
+}
+
+pub fn percentile(mut samples: Vec<f64>, percent: usize) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() * percent / 100]
+}
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let mut columns = Vec::new();
+    for shape in SHAPES {
+        let sizes = |argument: &String| match argument.split_once('=') {
+            Some((name, rows)) if name == shape.name => vec![rows.parse().expect("a number of rows")],
+            None if argument == shape.name => vec![shape.rows, 10 * shape.rows],
+            _ => Vec::new(),
+        };
+        for rows in if wanted.is_empty() { sizes(&shape.name.into()) } else { wanted.iter().flat_map(sizes).collect() }
+        {
+            let (title, mut figures) = (format!("{} {rows}", shape.name), Figures::default());
+            eprintln!("{title}");
+            writes::measure(&Sheet { shape, rows }, &mut figures);
+            columns.push((title, figures));
+        }
+    }
+
+    let names: IndexMap<_, _> = columns.iter().flat_map(|(_, figures)| figures.0.clone()).collect();
+    println!("| |{}", columns.iter().map(|(title, _)| format!(" {title} |")).collect::<String>());
+    println!("|---|{}", "--:|".repeat(columns.len()));
+    for name in names.keys() {
+        let cell = |figures: &Figures| match figures.0.get(name) {
+            Some(value) => format!(" {value:.*} |", [10.0, 100.0].iter().filter(|limit| value < limit).count()),
+            None => " |".into(),
+        };
+        println!("| {name} |{}", columns.iter().map(|(_, figures)| cell(figures)).collect::<String>());
+    }
+}

@@ -1,0 +1,20 @@
+//! The binary, driven from outside against real servers. `scripts/test` gets those and runs this.
+//!
+//! A test with `pinned` in its name needs one particular server; the others take `TEST_MYSQL` and `TEST_REDIS`.
+
+mod cascades;
+mod chaos;
+mod clients;
+mod cluster;
+mod import;
+mod mysql_faults;
+mod operations;
+mod outbox;
+mod pages;
+mod queries;
+mod redis_faults;
+mod servers;
+mod setup;
+mod support;
+mod sync;
+mod worker_faults;

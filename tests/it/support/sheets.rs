@@ -1,0 +1,83 @@
+//! Seeded rows, changes and queries.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::mysql::{insert_sql, quote};
+
+const COLOURS: [&str; 6] = ["red", "Red", "绿", "a:b", "07", "7"];
+
+pub fn few() -> Vec<Value> {
+    vec![json!({"省份": "安徽", "分": "87"}), json!({"省份": "安徽", "分": "80"}), json!({"省份": "湖北", "分": "80"})]
+}
+
+/// Common and rare values, numbers beside text, lists, nesting and blanks.
+pub fn rows(count: usize, rng: &mut Rng) -> Vec<Value> {
+    let row = |_| {
+        let mut row = json!({
+            "half": rng.bool(),
+            "colour": COLOURS[rng.usize(..6)],
+            "size": if rng.u8(..10) == 0 { json!("缺考") } else { json!(f64::from(rng.i32(-20..100)) / 2.0) },
+            "name": format!("{}{}", rng.choice(["张", "王", "Li", "li", "1"]).unwrap(), rng.u32(..3000)),
+            "tags": (0..rng.u8(..4)).map(|_| rng.u8(..30)).collect::<Vec<_>>(),
+            "at": {"day": format!("2024-03-{:02}", rng.u8(1..29))},
+        });
+        if rng.u8(..4) == 0 {
+            row[rng.choice(["colour", "size", "name", "at"]).unwrap()] = rng.choice([json!(null), json!(" ")]).unwrap();
+        }
+        row
+    };
+    (0..count).map(row).collect()
+}
+
+/// One statement on `sheet_rows`, for tenants 0 to 2.
+pub fn change(rng: &mut Rng) -> String {
+    let some = format!("WHERE CRC32(id) % 701 = {}", rng.u32(..701));
+    match rng.u8(..12) {
+        0..4 => insert_sql(&rng.u8(..3).to_string(), &rows(rng.usize(1..6), rng)),
+        4..6 => format!("UPDATE sheet_rows SET details = {} {some}", quote(&rows(1, rng)[0].to_string())),
+        6 => format!("UPDATE sheet_rows SET details = JSON_SET(details, '$.size', {}) {some}", rng.u8(..50)),
+        7 => format!("UPDATE sheet_rows SET tenant_id = {} {some}", rng.u8(..3)),
+        8 => format!("BEGIN; DELETE FROM sheet_rows {some}; ROLLBACK"),
+        9 => "DELETE FROM sheet_rows ORDER BY id DESC LIMIT 2".into(),
+        _ => format!("DELETE FROM sheet_rows {some}"),
+    }
+}
+
+pub fn query(rng: &mut Rng) -> Value {
+    let mut conditions = vec![
+        ("half", json!(rng.bool())),
+        ("colour", json!(COLOURS[rng.usize(..6)])),
+        ("colour", json!({"not": COLOURS[rng.usize(..6)]})),
+        ("tags", json!([rng.u8(..30), rng.u8(..30)])),
+        ("tags", json!({"gt": rng.u8(..20), "lte": rng.u8(10..30)})),
+        ("size", json!({"gte": rng.i32(-10..30)})),
+        ("size", json!({"blank": rng.bool()})),
+        ("name", json!({"match": rng.choice(["张1*", "LI2*", "*9", "1?1*", "王??"]).unwrap()})),
+        ("name", json!({"contains": rng.u8(..100)})),
+        ("at.day", json!({"lt": format!("2024-03-{:02}", rng.u8(1..29))})),
+        ("absent", json!({"blank": true})),
+    ];
+    rng.shuffle(&mut conditions);
+    conditions.truncate(rng.choice([0, 1, 1, 2, 2, 3]).unwrap());
+    let mut query = json!({"filter": conditions.into_iter().collect::<Value>()});
+    let mut sort = json!({"descending": rng.bool()});
+    if let Some(field) = rng.choice([None, None, Some("size"), Some("name"), Some("tags"), Some("half")]).unwrap() {
+        sort["field"] = field.into();
+    }
+    let extras = [
+        (10, "id", json!({"match": format!("*{}", rng.u8(..10))})),
+        (5, "id", json!([rng.u32(..500), rng.u32(..500), "007"])),
+        (10, "order_value", json!({"gte": rng.u32(..20), "lt": rng.u32(10..4000)})),
+        (70, "sort", sort),
+        (40, "page", json!(rng.choice([2, 3, 11, 60]).unwrap())),
+        (40, "page_size", json!(rng.choice([1, 7, 50, 1000]).unwrap())),
+        (30, "facets", json!([rng.choice(["colour", "name", "absent"]).unwrap(), "tags"])),
+    ];
+    for (percent, name, value) in extras {
+        if rng.u8(..100) < percent {
+            query[name] = value;
+        }
+    }
+    query
+}
