@@ -46,6 +46,12 @@ pub struct MySqlConfig {
     pub app_writes_outbox: bool,
 }
 
+impl MySqlConfig {
+    pub(crate) fn needs_triggers(&self) -> bool {
+        self.source == SourceKind::Outbox && !self.app_writes_outbox
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SourceKind {

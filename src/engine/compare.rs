@@ -16,7 +16,7 @@ use crate::source::table::Table;
 use crate::store::home;
 use crate::store::keys::IndexKeys;
 use crate::store::link::Redis;
-use crate::store::scan::{Chunk, scan};
+use crate::store::scan::{Chunk, Depth, scan};
 
 /// A paced comparison rests this many times as long as it works.
 const REST: u32 = 9;
@@ -60,7 +60,7 @@ impl Comparison<'_> {
             Ok::<_, Error>(())
         };
         let redis = async {
-            let mut scan = self.scan(self.tenants().await?);
+            let mut scan = self.scan(self.tenants().await?, Depth::Everything);
             while let Some((tenant, chunk)) = scan.next().await? {
                 sketch.lock().observe(&tenant, chunk.facts());
             }
@@ -75,9 +75,9 @@ impl Comparison<'_> {
         Some(sketch.suspect_tenants()).filter(|tenants| !tenants.is_empty()).map(Scope::of)
     }
 
-    pub fn scan(&self, tenants: Vec<Tenant>) -> Scan {
+    pub fn scan(&self, tenants: Vec<Tenant>, depth: Depth) -> Scan {
         let (found, chunks) = mpsc::channel(2);
-        let task = tokio::spawn(scan(self.redis.clone(), self.keys.clone(), tenants, found));
+        let task = tokio::spawn(scan(self.redis.clone(), self.keys.clone(), tenants, depth, found));
         Scan { chunks, task: AbortOnDropHandle::new(task), pace: self.pace() }
     }
 

@@ -79,12 +79,10 @@ async fn worker_tables(db: &Db) -> Result<()> {
 
 async fn readable_table(config: &Config, db: &Db, index: &IndexConfig) -> Result<Table> {
     let table = Table::load(db, index, config.mysql.source).await?;
-    if config.mysql.source == SourceKind::Outbox {
-        if let Some(problem) =
-            triggers::installed(db, &table).await?.problem(&table).filter(|_| !config.mysql.app_writes_outbox)
-        {
-            return Err(Error::Setup(problem));
-        }
+    if config.mysql.needs_triggers()
+        && let Some(problem) = triggers::installed(db, &table).await?.problem(&table)
+    {
+        return Err(Error::Setup(problem));
     }
     Ok(table)
 }

@@ -18,6 +18,7 @@ use crate::source::db::Db;
 use crate::source::select::{IDS_PER_SELECT, Walk, reread};
 use crate::source::table::Table;
 use crate::store::inspect;
+use crate::store::scan::Depth;
 use crate::store::stamp::Stamp;
 
 /// The search stops after this many rows.
@@ -93,7 +94,7 @@ pub(super) async fn differences(
         trial.hear(IDS_PER_SELECT).await?;
         pace.rest().await;
     }
-    let mut scan = comparison.scan(sketch.suspect_tenants());
+    let mut scan = comparison.scan(sketch.suspect_tenants(), Depth::Everything);
     while let Some((tenant, chunk)) = scan.next().await?.filter(|_| !trial.is_over()) {
         for (id, fact) in chunk.facts().filter(|(id, _)| sketch.suspects(id)) {
             let seen_in = trial.suspects.entry((tenant.clone(), id.into())).or_default();

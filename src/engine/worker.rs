@@ -22,6 +22,8 @@ const STANDBY_POLL: Duration = Duration::from_millis(400);
 const REINDEX_POLL: Duration = Duration::from_millis(10);
 /// A term that lasted this long was no part of a series of failures.
 const HEALTHY_TERM: Duration = Duration::from_secs(5);
+/// Longer than any takeover.
+const MAX_SILENCE: Duration = Duration::from_secs(20);
 const REINDEX_ATTEMPTS: usize = 8;
 
 pub struct Worker {
@@ -84,10 +86,18 @@ impl Worker {
         let done = CancellationToken::new();
         let watching = async {
             let _stops_the_worker = done.drop_guard_ref();
-            let started = Instant::now();
+            let (started, mut heard) = (Instant::now(), vec![Instant::now(); indexes.len()]);
             while requests::open(&db).await?.iter().any(|request| filed.contains(&request.id)) {
-                for &index in &indexes {
+                for (&index, heard) in indexes.iter().zip(&mut heard) {
                     let beat = searcher.access().summary(index).await.ok().and_then(|summary| summary.beat);
+                    if beat.is_some() {
+                        *heard = Instant::now();
+                    } else if heard.elapsed() > MAX_SILENCE {
+                        let name = &searcher.config().indexes[index].name;
+                        return Err(Error::Setup(format!(
+                            "the worker that holds the lease is not following the index {name:?}; see its log, or restart it with these settings"
+                        )));
+                    }
                     beat.and_then(|beat| beat.reconcile).iter().for_each(|run| progress(run.rows, run.estimated_rows));
                 }
                 tokio::time::sleep((started.elapsed() / 100).clamp(REINDEX_POLL, STANDBY_POLL)).await;

@@ -43,25 +43,24 @@ impl Batch {
 /// Deltas that can be committed side by side: each tenant appears once.
 pub type Round = Vec<(Tenant, Vec<Delta>)>;
 
-/// Splits deltas into rounds of at most about `max_weight`. A row that moves leaves its old tenant in
-/// an earlier round than it joins the new one, so that it never shows under both.
-pub fn rounds(mut deltas: Round, max_weight: usize) -> Vec<Round> {
+/// Splits deltas into phases, each of which must have landed before the next is sent. A row that moves
+/// leaves its old tenant in an earlier phase than it joins the new one, so that it never shows under both.
+pub fn phases(mut deltas: Round) -> Vec<Round> {
     let is_removal = |delta: &Delta| delta.new.is_none();
     let named = || deltas.iter().filter(|(tenant, _)| *tenant != Tenant::Notes).flat_map(|(_, deltas)| deltas);
     let removed: HashSet<_> =
         named().filter(|delta| deltas.len() > 1 && is_removal(delta)).map(|delta| &delta.id).collect();
     if removed.is_empty() || !named().any(|delta| !is_removal(delta) && removed.contains(&delta.id)) {
-        return pack(deltas, max_weight);
+        return vec![deltas];
     }
     let removals = deltas
         .iter_mut()
         .map(|(tenant, deltas)| (tenant.clone(), deltas.extract_if(.., |delta| is_removal(delta)).collect()));
-    let mut rounds = pack(removals.collect(), max_weight);
-    rounds.extend(pack(deltas, max_weight));
-    rounds
+    vec![removals.collect(), deltas]
 }
 
-fn pack(deltas: Round, max_weight: usize) -> Vec<Round> {
+/// Splits deltas evenly into rounds of at most about `max_weight`.
+pub fn rounds(deltas: Round, max_weight: usize) -> Vec<Round> {
     let total: usize = deltas.iter().flat_map(|(_, deltas)| deltas).map(Delta::weight).sum();
     let share = total.div_ceil(total.div_ceil(max_weight).max(1));
     let (mut rounds, mut weight) = (Vec::<Round>::new(), usize::MAX);
@@ -92,9 +91,9 @@ mod tests {
         let row = Some(Arc::new(Row::new("1".into(), 1.0, Document::null(), &[])));
         let joins = (Tenant::named("b"), vec![Delta { id: "1".into(), old: None, new: row.clone() }]);
         let leaves = (Tenant::named("a"), vec![Delta { id: "1".into(), old: row, new: None }]);
-        let order: Vec<Vec<_>> = rounds(vec![joins, leaves], 1000)
+        let order: Vec<Vec<_>> = phases(vec![joins, leaves])
             .into_iter()
-            .map(|round| round.into_iter().map(|(tenant, _)| tenant).collect())
+            .map(|phase| rounds(phase, 1000).concat().into_iter().map(|(tenant, _)| tenant).collect())
             .collect();
         assert_eq!(order, [[Tenant::named("a")], [Tenant::named("b")]]);
     }

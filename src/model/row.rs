@@ -190,9 +190,10 @@ impl Note {
         }
     }
 
-    pub fn row(self, id: &Id, score: f64) -> Arc<Row> {
+    pub fn row(self, id: &Id, score: f64, links: &[(Text, Text)]) -> Arc<Row> {
         let json = format!(r#"{{"{REASON}":"{}"}}"#, self.reason()).into_bytes();
-        Arc::new(Row::from_copy(id.clone(), score, json, Vec::new(), &FieldRules::default()))
+        let document = Document::from_json(&json, &FieldRules::default()).expect("a note is an object");
+        Arc::new(Row::new(id.clone(), score, document, links))
     }
 }
 

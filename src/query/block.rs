@@ -30,6 +30,12 @@ pub struct Edit {
     pub trimmed: bool,
 }
 
+impl Edit {
+    pub fn len(&self) -> usize {
+        self.removed.len() + self.added.len()
+    }
+}
+
 impl Block {
     /// Enough rows for ten pages, and for two past the one asked for.
     pub fn capacity_for(offset: u64, page_size: usize) -> Option<usize> {

@@ -89,7 +89,7 @@ fn cells_become_what_a_person_sees() {
     for (column, value, code) in
         [(5, "2024-03-01", "d/m/yy"), (6, "2024-03-01 08:30:00", "d/m/yy h:mm"), (7, "08:30:00", "h:mm")]
     {
-        sheet.write_with_format(3, column, &time(value), &format(code)).unwrap();
+        sheet.write_with_format(3, column, time(value), &format(code)).unwrap();
     }
     sheet.write(3, 8, true).unwrap().write(3, 9, Formula::new("NA()").set_result("#N/A")).unwrap();
 

@@ -62,6 +62,11 @@ impl ForeignKey {
 }
 
 impl Cascade {
+    /// Whether an update gives our rows new ids, which only a reconcile finds.
+    pub fn changes_ids_of(&self, table: &Table) -> bool {
+        self.path[0].columns.contains(&table.columns[table.id].name)
+    }
+
     pub fn last(&self) -> &ForeignKey {
         self.path.last().expect("a path has a key")
     }
@@ -126,6 +131,13 @@ fn reach(table: &Table, path: &[ForeignKey], ancestor_columns: &[Column]) -> Rea
         }
     };
     let is_tenant = |reach: &Reach| !matches!(reach, Reach::Linked { column, .. } if table.tenant != Some(*column));
+    // Such a key can bring rows back, and Redis knows nothing of those.
+    let revives = |name: &String| {
+        table.config.soft_delete_column.as_ref().is_some_and(|column| column.eq_ignore_ascii_case(name))
+    };
+    if path[0].columns.iter().any(revives) {
+        return Reach::Unknown;
+    }
     path[0].columns.iter().filter_map(through).min_by_key(is_tenant).unwrap_or(Reach::Unknown)
 }
 

@@ -33,6 +33,7 @@ pub enum Kind {
     Bit,
     Text {
         charset: String,
+        collation: String,
     },
     /// The binlog leaves out the zeros at the end of a fixed-length value.
     Binary {
@@ -53,19 +54,33 @@ pub struct Undecodable;
 
 pub async fn columns_of(db: &Db, schema: &str, table: &str) -> Result<Vec<Column>> {
     let sql = format!(
-        "SELECT column_name, data_type, column_type, character_set_name, character_octet_length, is_nullable, extra \
+        "SELECT column_name, data_type, column_type, character_set_name, character_octet_length, is_nullable, extra, \
+         collation_name, ordinal_position \
          FROM information_schema.columns WHERE table_schema = {} AND table_name = {} ORDER BY ordinal_position",
         string(schema),
         string(table)
     );
     let column = |row: &super::db::TextRow| Column {
         name: row.text(0),
-        kind: Kind::new(&row.text(1), &row.text(2), row.text(3), row.number(4) as usize),
+        kind: Kind::new(&row.text(1), &row.text(2), [3, 7].map(|cell| row.text(cell)), row.number(4) as usize),
         declared: row.text(2),
         nullable: row.text(5) == "YES",
         auto_increment: row.text(6).contains("auto_increment"),
     };
-    Ok(db.select(sql).await?.iter().map(column).collect())
+    // A generated primary key may be hidden here, yet it has its place in the binlog.
+    let hidden = Column {
+        name: String::new(),
+        declared: String::new(),
+        kind: Kind::Other,
+        nullable: true,
+        auto_increment: false,
+    };
+    let mut columns = Vec::new();
+    for row in db.select(sql).await? {
+        columns.resize(row.number(8) as usize - 1, hidden.clone());
+        columns.push(column(&row));
+    }
+    Ok(columns)
 }
 
 pub fn place_of(columns: &[Column], name: &str) -> Option<usize> {
@@ -73,7 +88,7 @@ pub fn place_of(columns: &[Column], name: &str) -> Option<usize> {
 }
 
 impl Kind {
-    fn new(data_type: &str, declared: &str, charset: String, length: usize) -> Self {
+    fn new(data_type: &str, declared: &str, [charset, collation]: [String; 2], length: usize) -> Self {
         let integer = |bits| Self::Integer { bits, unsigned: declared.contains("unsigned") };
         match data_type {
             "tinyint" => integer(8),
@@ -85,7 +100,7 @@ impl Kind {
             "float" => Self::Float,
             "double" => Self::Double,
             "bit" => Self::Bit,
-            "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" => Self::Text { charset },
+            "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" => Self::Text { charset, collation },
             "binary" => Self::Binary { length },
             "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => Self::Binary { length: 0 },
             // The description escapes some characters and replaces others, so such labels are not trusted.
@@ -129,9 +144,13 @@ impl Column {
 
     /// The SQL for one of this column's values; nothing if the column cannot hold it.
     pub fn literal(&self, value: &str) -> Option<String> {
-        match self.kind {
+        match &self.kind {
             Kind::Integer { .. } => value.parse::<i128>().ok().map(|number| number.to_string()),
             Kind::Binary { .. } => hex::decode(value).ok().map(binary),
+            // Comparing with text that the column's character set lacks would be an error rather than false.
+            Kind::Text { charset, collation } if charset != "utf8mb4" && !value.is_ascii() => {
+                Some(format!("CONVERT({} USING {charset}) COLLATE {collation}", string(value)))
+            }
             _ => Some(string(value)),
         }
     }
@@ -191,9 +210,9 @@ impl Column {
 
     pub fn decode_text<'a>(&self, bytes: &'a [u8]) -> Result<std::borrow::Cow<'a, str>, Undecodable> {
         let encoding: &Encoding = match &self.kind {
-            Kind::Text { charset } if charset.starts_with("utf8") => encoding_rs::UTF_8,
-            Kind::Text { charset } if charset == "latin1" || charset == "ascii" => encoding_rs::WINDOWS_1252,
-            Kind::Text { charset } if bytes.is_ascii() && !charset.starts_with('u') => encoding_rs::UTF_8,
+            Kind::Text { charset, .. } if charset.starts_with("utf8") => encoding_rs::UTF_8,
+            Kind::Text { charset, .. } if charset == "latin1" || charset == "ascii" => encoding_rs::WINDOWS_1252,
+            Kind::Text { charset, .. } if bytes.is_ascii() && !charset.starts_with('u') => encoding_rs::UTF_8,
             _ => return Err(Undecodable),
         };
         encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or(Undecodable)

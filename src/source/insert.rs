@@ -74,6 +74,9 @@ fn tenant_literal(table: &Table, place: usize, tenant: &str) -> Result<String> {
         _ => tenant.trim_end() == tenant,
     };
     let literal = column.literal(tenant).filter(|literal| is_exact(literal) && tenant.len() <= MAX_TENANT_BYTES);
+    // A conversion would put `?` for what the column cannot hold; an insert refuses it.
+    let literal =
+        literal.map(|literal| if matches!(column.kind, Kind::Text { .. }) { string(tenant) } else { literal });
     literal.ok_or_else(|| {
         Error::Invalid(format!("the tenant {tenant:?} does not fit `{}`, which is {}", column.name, column.declared))
     })

@@ -1,5 +1,7 @@
 //! Reads rows from an index's table: in chunks by id, or by a list of ids. It takes no locks.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::db::{Db, TextRow, identifier};
 use super::feed::{BATCH_BYTES, ROW_BYTES};
 use super::table::Table;
@@ -9,7 +11,6 @@ use crate::model::row::{Change, Id, Record, Stale, Tenant};
 use crate::model::scope::Scope;
 
 pub const IDS_PER_SELECT: usize = 1000;
-const FIRST_CHUNK_ROWS: usize = 16;
 
 /// Rows as MySQL sent them.
 pub struct Rows<'a> {
@@ -24,7 +25,14 @@ impl<'a> Rows<'a> {
         let columns = [table.id, table.json].into_iter().chain(cells.iter().copied());
         let columns: Vec<_> = columns.map(|place| table.columns[place].expression()).collect();
         let sql = format!("SELECT {} FROM {} WHERE {condition}", columns.join(", "), identifier(&table.config.table));
-        Ok(Self { table, cells, rows: db.select(sql).await? })
+        let rows = db.select(sql).await?;
+        let bytes: usize = rows.iter().map(|row| ROW_BYTES + row.bytes(1).map_or(0, <[u8]>::len)).sum();
+        if let Some(fitting) = (BATCH_BYTES * rows.len()).checked_div(bytes) {
+            table
+                .batch_rows
+                .store(fitting.clamp(1, 4 * table.batch_rows.load(Relaxed)).min(2 * IDS_PER_SELECT), Relaxed);
+        }
+        Ok(Self { table, cells, rows })
     }
 
     pub fn len(&self) -> usize {
@@ -53,7 +61,6 @@ pub struct Walk<'a> {
     /// The conditions still to walk, the current one last.
     parts: Vec<String>,
     after: Option<String>,
-    limit: usize,
 }
 
 impl<'a> Walk<'a> {
@@ -70,28 +77,32 @@ impl<'a> Walk<'a> {
             // Without an index on the tenant, one chunk could take a scan of the whole table.
             _ => vec!["TRUE".into()],
         };
-        Self { table, parts, after: None, limit: FIRST_CHUNK_ROWS }
+        Self { table, parts, after: None }
     }
 
     pub async fn next(&mut self, db: &Db) -> Result<Option<Rows<'a>>> {
         let Some(part) = self.parts.last() else { return Ok(None) };
-        let column = &self.table.columns[self.table.id];
+        let (column, limit) = (&self.table.columns[self.table.id], self.table.batch_rows.load(Relaxed));
         let id = identifier(&column.name);
         let after = self.after.take().map(|after| format!(" AND {id} > {after}")).unwrap_or_default();
-        let rows = Rows::select(db, self.table, &format!("{part}{after} ORDER BY {id} LIMIT {}", self.limit)).await?;
-        match rows.rows.get(self.limit - 1) {
+        let rows = Rows::select(db, self.table, &format!("{part}{after} ORDER BY {id} LIMIT {limit}")).await?;
+        match rows.rows.get(limit - 1) {
             Some(last) => self.after = column.literal(&rows.id_of(last)),
             None => drop(self.parts.pop()),
-        }
-        let bytes: usize = rows.rows.iter().map(|row| ROW_BYTES + row.bytes(1).map_or(0, <[u8]>::len)).sum();
-        if let Some(fitting) = (BATCH_BYTES * rows.len()).checked_div(bytes) {
-            self.limit = fitting.clamp(1, 4 * self.limit);
         }
         Ok(Some(rows))
     }
 }
 
-/// What these ids are now. At most [`IDS_PER_SELECT`] make a good batch.
+/// Splits ids for [`reread`], each batch by the size of the rows read before it.
+pub fn batches<'a>(table: &'a Table, mut stale: &'a [Stale]) -> impl Iterator<Item = &'a [Stale]> {
+    std::iter::from_fn(move || {
+        let parts = stale.len().div_ceil(table.batch_rows.load(Relaxed));
+        stale.split_off(..stale.len().checked_next_multiple_of(parts)? / parts)
+    })
+}
+
+/// What these ids are now.
 pub async fn reread(db: &Db, table: &Table, stale: &[Stale]) -> Result<Vec<Change>> {
     let column = &table.columns[table.id];
     let ids: Vec<_> = stale.iter().filter_map(|stale| column.literal(&stale.id)).collect();

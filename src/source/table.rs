@@ -1,6 +1,7 @@
 //! An index's table as it is now, and how one of its rows becomes a record.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use compact_str::format_compact;
 
@@ -19,6 +20,8 @@ use crate::model::{Text, fingerprint};
 /// The link value of keys that only their collation can compare. Every cascade looks at these rows too.
 pub const ANY_LINK: &str = " ";
 
+const FIRST_BATCH_ROWS: usize = 64;
+
 /// Columns are named by their place in `columns`.
 #[derive(Debug)]
 pub struct Table {
@@ -35,6 +38,8 @@ pub struct Table {
     pub shape: Shape,
     pub tenant_is_indexed: bool,
     pub estimated_rows: u64,
+    /// How many rows make a batch, going by the size of the last ones read.
+    pub batch_rows: AtomicUsize,
 }
 
 impl Table {
@@ -112,6 +117,7 @@ impl Table {
             shape,
             tenant_is_indexed: false,
             estimated_rows: 0,
+            batch_rows: FIRST_BATCH_ROWS.into(),
             columns,
         })
     }
@@ -184,20 +190,21 @@ impl Table {
             Some(order) => cell(order).map_or(0.0, |value| self.columns[order].score(&value)),
             None => self.shape.implied_score(&id),
         };
-        let skipped = |note: Note| Record { note: Some(note.row(&id, score)), row: None, id: id.clone() };
+        let links = self.links.iter().filter_map(|(name, column)| {
+            Some((name.clone(), self.columns[*column].link_value(&cell(*column)?).unwrap_or(ANY_LINK.into())))
+        });
+        let links: Vec<_> = links.collect();
+        let skipped = |note: Note| Record { note: Some(note.row(&id, score, &links)), row: None, id: id.clone() };
         let (tenant, document, note) = match (self.tenant_of(self.tenant.and_then(&cell)), document) {
             (Err(note), _) => return skipped(note),
             (Ok(tenant), Ok(document)) => (tenant, document, None),
             (Ok(tenant), Err(flaw @ Flaw::NotAnObject)) => {
-                (tenant, Document::null(), Some(Note::Document(flaw).row(&id, score)))
+                (tenant, Document::null(), Some(Note::Document(flaw).row(&id, score, &links)))
             }
             (Ok(_), Err(flaw)) => return skipped(Note::Document(flaw)),
         };
         let fields = self.fields.iter().filter_map(|(name, column)| {
             Some((name.clone(), Text::from(normalize(&cell(*column)?)))).filter(|(_, value)| !value.is_empty())
-        });
-        let links = self.links.iter().filter_map(|(name, column)| {
-            Some((name.clone(), self.columns[*column].link_value(&cell(*column)?).unwrap_or(ANY_LINK.into())))
         });
         let row = Row::new(id.clone(), score, document, &fields.chain(links).collect::<Vec<_>>());
         Record { id, row: Some((tenant, Arc::new(row))), note }

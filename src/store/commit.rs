@@ -21,7 +21,7 @@ const VALUES_PER_SCRIPT: usize = 2000;
 /// `WATCH`, the fence and `MULTI`.
 const PREAMBLE: usize = 3;
 
-pub struct Commit(Pipeline);
+pub struct Commit(Vec<Cmd>);
 
 /// How a commit that got its reply ended.
 #[derive(Debug)]
@@ -29,6 +29,8 @@ pub enum Outcome {
     Applied,
     /// Nothing was written, as the stamp was not the expected one.
     Fenced,
+    /// Nothing was written, as Redis would not take a command.
+    Refused(Error),
     /// Some commands ran and others did not. Redis does not roll back.
     Torn(Error),
 }
@@ -37,7 +39,7 @@ impl Commit {
     pub fn new(stamp_key: String, expected: Stamp, next: Stamp) -> Self {
         let mut fence = eval(FENCE, std::slice::from_ref(&stamp_key));
         fence.arg(expected.to_string());
-        let mut commit = Self(Pipeline::with_capacity(32));
+        let mut commit = Self(Vec::with_capacity(32));
         for command in
             [on("WATCH", &stamp_key), fence, redis::cmd("MULTI"), with("SET", &stamp_key, [next.to_string()])]
         {
@@ -51,7 +53,7 @@ impl Commit {
     }
 
     pub fn push(&mut self, command: Cmd) {
-        self.0.add_command(command);
+        self.0.push(command);
     }
 
     /// Adds `name key arguments…`, unless there are no arguments.
@@ -117,51 +119,69 @@ impl Commit {
         self.push_each("HSET", key, rows.iter().flat_map(|row| [row.id.as_bytes(), value(row)]));
     }
 
-    pub async fn execute(mut self, redis: &Redis) -> Result<Outcome> {
-        self.push(redis::cmd("EXEC"));
-        let mut replies = redis.send(&self.0).await?;
-        let results = replies.pop();
-        let refusal = replies.iter().find_map(failure);
-        match results {
-            Some(Value::Array(results)) => {
-                self.evict_wrong_types(redis, &results).await;
-                // A refusal here means that the fence did not run.
-                Ok(refusal.or_else(|| results.iter().find_map(failure)).map_or(Outcome::Applied, Outcome::Torn))
-            }
-            other => refusal.or_else(|| failure(&other?)).map_or(Ok(Outcome::Fenced), Err),
-        }
-    }
-
     /// Executes a commit that leaves nothing to repair if it is torn.
     pub async fn require(self, redis: &Redis) -> Result<()> {
-        self.execute(redis).await?.into_result()
-    }
-
-    /// Clears the way for the reconcile that follows. If this fails, that reconcile's commit tries again.
-    async fn evict_wrong_types(&self, redis: &Redis, results: &[Value]) {
-        for (command, _) in self.0.cmd_iter().skip(PREAMBLE).zip(results).filter(|(_, result)| is_wrong_type(result)) {
-            let argument = |place| match command.args_iter().nth(place) {
-                Some(Arg::Simple(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
-                _ => String::new(),
-            };
-            let (key, kind) = match argument(0).chars().next() {
-                Some('H') => (argument(1), "hash"),
-                Some('Z') => (argument(1), "zset"),
-                Some('E') => (argument(3), "set"),
-                _ => (argument(1), "set"),
-            };
-            let evicted = redis.run(eval(EVICT, std::slice::from_ref(&key)).arg(kind)).await.is_ok();
-            tracing::warn!(?key, evicted, "a key of the index had the wrong type");
-        }
+        execute(redis, vec![self]).await?.into_iter().try_for_each(Outcome::into_result)
     }
 }
 
+/// Sends the commits at once, so on a Cluster they must be for one slot. Each is a transaction of its own.
+pub async fn execute(redis: &Redis, commits: Vec<Commit>) -> Result<Vec<Outcome>> {
+    let lengths: Vec<_> = commits.iter().map(|commit| commit.0.len() + 1).collect();
+    let mut pipeline = Pipeline::with_capacity(lengths.iter().sum());
+    for command in commits.into_iter().flat_map(|commit| commit.0.into_iter().chain([redis::cmd("EXEC")])) {
+        pipeline.add_command(command);
+    }
+    let (replies, commands) = (redis.send(&pipeline).await?, pipeline.cmd_iter().collect::<Vec<_>>());
+    let (mut outcomes, mut start) = (Vec::new(), 0);
+    for length in lengths {
+        let replies = replies.get(start..start + length).unwrap_or_default();
+        if let Some(Value::Array(results)) = replies.last() {
+            let wrong = commands[start + PREAMBLE..].iter().zip(results).filter(|(_, result)| is_wrong_type(result));
+            for command in wrong.map(|(command, _)| *command).collect::<Vec<_>>() {
+                evict(redis, command).await;
+            }
+        }
+        outcomes.push(Outcome::of(replies));
+        start += length;
+    }
+    Ok(outcomes)
+}
+
+/// Clears a key of the wrong type away for the reconcile that follows. If this fails, that one's commit tries again.
+async fn evict(redis: &Redis, failed: &Cmd) {
+    let argument = |place| match failed.args_iter().nth(place) {
+        Some(Arg::Simple(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
+        _ => String::new(),
+    };
+    let (key, kind) = match argument(0).chars().next() {
+        Some('H') => (argument(1), "hash"),
+        Some('Z') => (argument(1), "zset"),
+        Some('E') => (argument(3), "set"),
+        _ => (argument(1), "set"),
+    };
+    let evicted = redis.run(eval(EVICT, std::slice::from_ref(&key)).arg(kind)).await.is_ok();
+    tracing::warn!(?key, evicted, "a key of the index had the wrong type");
+}
+
 impl Outcome {
+    /// Reads the replies from `WATCH` to `EXEC`.
+    fn of(replies: &[Value]) -> Self {
+        let is_in_transaction = replies.get(PREAMBLE - 1).is_some_and(|multi| failure(multi).is_none());
+        match (replies.iter().find_map(failure), replies.last()) {
+            (None, Some(Value::Array(results))) => results.iter().find_map(failure).map_or(Self::Applied, Self::Torn),
+            (None, _) => Self::Fenced,
+            (Some(error), Some(Value::ServerError(_) | Value::Nil)) if is_in_transaction => Self::Refused(error),
+            // The commands ran without their fence, or without their transaction.
+            (Some(error), _) => Self::Torn(error),
+        }
+    }
+
     pub fn into_result(self) -> Result<()> {
         match self {
             Self::Applied => Ok(()),
             Self::Fenced => Err(Error::Interrupted("Redis lost writes, or another worker took over".into())),
-            Self::Torn(error) => Err(error),
+            Self::Refused(error) | Self::Torn(error) => Err(error),
         }
     }
 }

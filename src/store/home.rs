@@ -26,6 +26,8 @@ pub struct Meta {
     /// Fingerprints of the `[[index]]` section and of the table that shaped the keys.
     pub settings: String,
     pub schema: String,
+    /// Of the settings that say whose each row is.
+    pub ownership: String,
     pub shape: Shape,
     /// Whether a first build has finished.
     pub built: bool,

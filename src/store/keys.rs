@@ -30,20 +30,24 @@ impl IndexKeys {
 
     pub fn tenant(&self, tenant: &Tenant) -> TenantKeys {
         let Self { prefix, name } = self;
-        TenantKeys(match tenant {
+        let base = match tenant {
             Tenant::Named(_) => format!("{prefix}:{{{name}:{}}}", tenant.escaped()),
             Tenant::Notes => format!("{prefix}:notes:{{{name}}}"),
-        })
+        };
+        TenantKeys { base, are_notes: *tenant == Tenant::Notes }
     }
 }
 
 /// The keys of one tenant, all in one hash slot.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct TenantKeys(String);
+pub struct TenantKeys {
+    base: String,
+    pub are_notes: bool,
+}
 
 impl TenantKeys {
     fn key(&self, leaf: &str, name: &str) -> String {
-        [self.0.as_str(), ":", leaf, name].concat()
+        [self.base.as_str(), ":", leaf, name].concat()
     }
 
     pub fn rows(&self) -> String {

@@ -119,7 +119,9 @@ impl Request {
 
 /// Answers a request that gets no block: `status` and `detail` as the page script returns them.
 pub async fn leave_reply(redis: &Redis, keys: &TenantKeys, name: &str, status: &str, detail: &str) -> Result<()> {
-    redis.run(with("SET", keys.reply(name), [format!("{status} {detail}")]).arg("EX").arg(2)).await.map(drop)
+    // An error may end at any moment, and need only outlast a client's pause between two calls.
+    let millis = if status == "no_rows" { 2000 } else { 150 };
+    redis.run(with("SET", keys.reply(name), [format!("{status} {detail}")]).arg("PX").arg(millis)).await.map(drop)
 }
 
 /// How long each block has left; nothing for one that has expired.

@@ -4,6 +4,7 @@ use super::CHUNK;
 use super::keys::TenantKeys;
 use super::link::{Redis, bytes, count, items, on, score, text, with};
 use crate::error::Result;
+use crate::model::document::FieldRules;
 use crate::model::row::{Id, Row, Shape};
 use crate::query::filter::ScoreRange;
 
@@ -19,10 +20,12 @@ pub async fn copies(redis: &Redis, keys: &TenantKeys, shape: &Shape, ids: &[Id])
     let mut replies = redis.run_all(commands.into_iter().flatten()).await?.into_iter();
     let [mut documents, mut scores, mut columns] = [true, shape.has_order_column, shape.has_columns]
         .map(|asked| items(asked.then(|| replies.next()).flatten().unwrap_or_default()));
+    // Notes are ours, so the user's field rules do not apply to them.
+    let rules = if keys.are_notes { &FieldRules::default() } else { &shape.fields };
     let copy = |id: &Id| {
         let score = scores.next().map_or_else(|| shape.implied_score(id), |stored| score(stored).unwrap_or(f64::NAN));
         let columns = columns.next().and_then(bytes).unwrap_or_default();
-        Some(Row::from_copy(id.clone(), score, documents.next().and_then(bytes)?, columns, &shape.fields))
+        Some(Row::from_copy(id.clone(), score, documents.next().and_then(bytes)?, columns, rules))
     };
     Ok(ids.iter().map(copy).collect())
 }

@@ -12,7 +12,9 @@ use crate::model::Text;
 use crate::model::row::{Id, Tenant};
 use crate::model::sketch::Fact;
 
-const TENANTS_AT_ONCE: usize = 8;
+/// Enough for Redis to work on one read while another is parsed.
+const TENANTS_AT_ONCE: usize = 4;
+const FIELDS_AT_ONCE: usize = 3;
 const BYTES_PER_READ: usize = 512 << 10;
 
 /// Stands for the row of an option that has no rows, and for the value of a field that has no options.
@@ -38,12 +40,24 @@ impl Chunk {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Copies,
+    Everything,
+}
+
 /// Sends a tenant's rows before its sets. A key of the wrong type reads as empty.
-pub async fn scan(redis: Redis, index: IndexKeys, tenants: Vec<Tenant>, found: Sender<(Tenant, Chunk)>) -> Result<()> {
+pub async fn scan(
+    redis: Redis,
+    index: IndexKeys,
+    tenants: Vec<Tenant>,
+    depth: Depth,
+    found: Sender<(Tenant, Chunk)>,
+) -> Result<()> {
     let redis = redis.ignoring_wrong_types();
     let scans =
         tenants.into_iter().map(|tenant| Scan { redis: &redis, keys: index.tenant(&tenant), tenant, found: &found });
-    let scans: Vec<_> = scans.map(Scan::run).collect();
+    let scans: Vec<_> = scans.map(|scan| scan.run(depth)).collect();
     stream::iter(scans).buffer_unordered(TENANTS_AT_ONCE).try_collect().await
 }
 
@@ -55,19 +69,20 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    async fn run(self) -> Result<()> {
+    async fn run(self, depth: Depth) -> Result<()> {
         self.hash(self.keys.rows(), Chunk::Copies).await?;
+        if depth == Depth::Copies {
+            return Ok(());
+        }
         self.hash(self.keys.columns(), Chunk::Columns).await?;
         let mut cursor = Cursor::new("ZSCAN", self.keys.all());
         while let Some(chunk) = cursor.next(self.redis).await? {
             self.send(Chunk::Scores(pairs(chunk, score))).await?;
         }
-        for list in [self.keys.fields(), self.keys.links()] {
-            for field in sets::members(self.redis, list).await? {
-                self.field(field).await?;
-            }
-        }
-        Ok(())
+        let mut fields = sets::members(self.redis, self.keys.fields()).await?;
+        fields.extend(sets::members(self.redis, self.keys.links()).await?);
+        let reads: Vec<_> = fields.into_iter().map(|field| self.field(field)).collect();
+        stream::iter(reads).buffer_unordered(FIELDS_AT_ONCE).try_collect().await
     }
 
     async fn hash(&self, key: String, wrap: fn(Vec<(Id, Vec<u8>)>) -> Chunk) -> Result<()> {

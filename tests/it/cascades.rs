@@ -73,3 +73,25 @@ fn a_table_that_cascades_into_itself() {
         assert!(rig.cli("doctor").contains("costs a reconcile"));
     }
 }
+
+#[test]
+fn cascades_that_change_ids_revive_rows_or_reach_skipped_ones() {
+    for source in ["binlog", "outbox"] {
+        let table = "CREATE TABLE owners (id INT PRIMARY KEY); CREATE TABLE bins (id INT PRIMARY KEY); \
+            CREATE TABLE sheet_rows (id INT PRIMARY KEY, tenant_id INT, bin INT, details JSON, \
+            FOREIGN KEY (id) REFERENCES owners (id) ON DELETE CASCADE ON UPDATE CASCADE, \
+            FOREIGN KEY (bin) REFERENCES bins (id) ON DELETE SET NULL); \
+            INSERT INTO owners VALUES (1), (2), (3); INSERT INTO bins VALUES (1); \
+            INSERT INTO sheet_rows VALUES (1, 7, NULL, '{}'), (2, 7, 1, '{}'), (3, NULL, NULL, '{}')";
+        let select = "SELECT id, tenant_id, id, details FROM sheet_rows WHERE bin IS NULL AND tenant_id IS NOT NULL";
+        let index = serde_json::json!({"soft_delete_column": "bin", "exclude_fields": ["reason"]});
+        let mut rig = Setup { table: table.into(), select, index, ..Setup::with_source(source) }.build();
+        rig.start();
+        for change in ["UPDATE owners SET id = 9 WHERE id = 1", "DELETE FROM bins", "DELETE FROM owners WHERE id = 3"] {
+            rig.db.run(change);
+            rig.check();
+        }
+        assert_eq!(rig.status()["odd_rows"], serde_json::json!({}));
+        rig.cli("verify");
+    }
+}

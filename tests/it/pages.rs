@@ -99,3 +99,26 @@ fn a_flood_of_queries_is_capped_and_the_stream_goes_on() {
     assert!((1..=20).contains(&rig.redis().keys("fs:{sheet:1}:page:*").len()));
     until(10, || rig.redis().keys("*nobody*").is_empty());
 }
+
+#[test]
+fn a_query_that_outgrows_the_memory_budget_is_still_cached() {
+    let mut rig = Rig::new();
+    rig.config["pages"] = json!({"memory_mib": 0});
+    rig.db.insert(7, &sheets::few());
+    rig.start();
+    assert_eq!(rig.cached(7, &json!({"filter": {"分": {"not": 80}}}))["total"], 1);
+}
+
+#[test]
+fn a_bulk_change_drops_the_blocks_that_it_cannot_afford_to_edit() {
+    let mut rig = Rig::new();
+    rig.db.insert(7, &sheets::few());
+    rig.start();
+    let queries: Vec<_> = (0..120).map(|number| json!({"filter": {"k": {"not": number}}})).collect();
+    queries.iter().for_each(|query| drop(rig.cached(7, query)));
+    rig.db.insert(7, &vec![json!({"k": 1}); 3000]);
+    rig.wait();
+    assert!(rig.redis().keys("fs:{sheet:7}:page:*").len() < queries.len());
+    let rows = rig.rows_of(7);
+    queries.iter().for_each(|query| assert_answers(&rows, query, &rig.query(7, query)));
+}

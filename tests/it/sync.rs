@@ -4,7 +4,8 @@ use fastrand::Rng;
 use serde_json::json;
 
 use crate::support::mysql::quote;
-use crate::support::{Rig, Setup, sheets};
+use crate::support::rig::path;
+use crate::support::{Rig, Setup, sheets, until};
 
 fn random_changes_keep_redis_equal(source: &'static str) {
     let (mut rig, mut rng) = (Setup::with_source(source).build(), Rng::with_seed(1));
@@ -235,4 +236,45 @@ fn a_large_transaction_moves_and_purges_tenants() {
     rig.db.run("DELETE FROM sheet_rows WHERE tenant_id <> 5");
     rig.check();
     assert_eq!(rig.redis().keys("fs:{sheet:1}*"), ["fs:{sheet:1}:stamp"]);
+}
+
+#[test]
+fn a_tenant_that_its_column_cannot_hold_has_no_rows() {
+    let table = "CREATE TABLE sheet_rows (id INT AUTO_INCREMENT PRIMARY KEY, \
+        tenant_id VARCHAR(9) CHARSET latin1 COLLATE latin1_bin, details JSON, KEY (tenant_id))";
+    let mut rig = Setup { table: table.into(), ..Setup::default() }.build();
+    rig.cli("reindex");
+    rig.db.run("SET sql_log_bin = 0");
+    rig.db.insert("é", &sheets::few());
+    rig.cli("reindex --tenant 安徽");
+    rig.cli("reindex --tenant é");
+    rig.assert_equal();
+}
+
+#[test]
+fn a_new_tenant_column_closes_the_index_until_it_is_rebuilt() {
+    let mut rig = Rig::new();
+    rig.db.insert(7, &sheets::rows(5000, &mut Rng::with_seed(6)));
+    rig.db.run("UPDATE sheet_rows SET import_id = 8");
+    rig.cli("reindex");
+    rig.config["index"][0]["tenant_column"] = "import_id".into();
+    rig.spawn("run");
+    until(60, || rig.status()["leader"].is_string());
+    until(60, || {
+        let (status, reply) = rig.attempt(&path(7, "query"), Some(&json!({}))).unwrap();
+        assert!(status == 503 || reply["total"] == 0, "{reply}");
+        status == 200
+    });
+}
+
+#[test]
+fn pinned_a_hidden_primary_key_does_not_shift_the_columns() {
+    let table = "CREATE TABLE sheet_rows (id INT NOT NULL UNIQUE, tenant_id INT, details JSON)".into();
+    let hidden = ["--sql-generate-invisible-primary-key=ON", "--show-gipk-in-create-table-and-information-schema=OFF"];
+    let mut rig = Setup { table, ..Setup::on("mysql-8.4", &hidden) }.build();
+    rig.start();
+    rig.db.run(
+        r#"INSERT INTO sheet_rows VALUES (50, 7, '{"a": 1}'), (60, 7, '{}'); DELETE FROM sheet_rows WHERE id = 60"#,
+    );
+    rig.check();
 }

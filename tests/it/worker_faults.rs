@@ -89,3 +89,11 @@ fn without_a_worker_replies_are_stale_and_uncached() {
     let (status, reply) = rig.attempt("/v1/wait?timeout=0.2", Some(&json!({}))).unwrap();
     assert!(status == 504 && reply.to_string().contains("no worker"), "{reply}");
 }
+
+#[test]
+fn a_reindex_of_an_index_that_the_leader_lacks_gives_up() {
+    let mut rig = Rig::new();
+    rig.start();
+    rig.config["index"][0]["name"] = "other".into();
+    assert!(rig.exits(2, "reindex").contains("not following the index \"other\""));
+}

@@ -14,7 +14,7 @@ use crate::model::{HashMap, Text};
 use crate::source::binlog::Binlog;
 use crate::source::feed::{Barrier, Feed, IndexFeed};
 use crate::source::outbox::Outbox;
-use crate::source::select::{IDS_PER_SELECT, reread};
+use crate::source::select::{batches, reread};
 use crate::source::table::ANY_LINK;
 use crate::store::link::text;
 use crate::store::sets::{self, Cursor};
@@ -64,8 +64,9 @@ async fn pass_on(term: &Term, feed: Feed, runs_ahead: bool) -> Result<()> {
 }
 
 async fn refresh(term: &Term, index: usize, stale: &[Stale]) -> Result<()> {
-    for stale in stale.chunks(IDS_PER_SELECT) {
-        let changes = reread(&term.db, &term.indexes[index].table, stale).await?;
+    let table = &term.indexes[index].table;
+    for stale in batches(table, stale) {
+        let changes = reread(&term.db, table, stale).await?;
         term.send(Work::Rows { index, changes, repair: false }).await;
     }
     Ok(())

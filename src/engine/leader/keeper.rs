@@ -18,6 +18,8 @@ use crate::store::pages;
 
 /// For all blocks together, and about the same again in Redis.
 const MAX_BYTES: usize = 32 << 20;
+/// In one commit. Blocks that a bulk change would rewrite past this are dropped, and built again on their next use.
+const MAX_EDITED_MEMBERS: usize = 10_000;
 const MAX_ALIASES: usize = 16;
 
 pub struct Keeper {
@@ -51,12 +53,13 @@ impl Keeper {
         if pipeline.is_changing(&draft.slot) {
             pipeline.drain().await;
         }
-        let Some(block) = draft.finish().await?.filter(|_| pipeline.stamps.contains_key(&draft.slot)) else {
-            return Ok(());
-        };
+        let block = draft.finish().await?;
+        self.term.searcher.views().weigh(&draft.slot);
+        let Some(block) = block.filter(|_| pipeline.stamps.contains_key(&draft.slot)) else { return Ok(()) };
         let (Draft { slot, name, alias, .. }, bytes) = (draft, block.bytes());
         if bytes > MAX_BYTES / 4 {
-            return Ok(());
+            let (asked, why) = (alias.unwrap_or(name), "the sort values are too long to cache; ask the HTTP API");
+            return pages::leave_reply(&self.term.redis, &self.keys(&slot), &asked, "page_too_deep", why).await;
         }
         let mut aliases = self.forget(&slot, &name);
         self.make_room(bytes, pipeline).await;
@@ -81,10 +84,20 @@ impl Keeper {
     pub fn follow(&mut self, slot: &Slot, deltas: &[Delta], commit: &mut Commit) {
         let index = &self.term.indexes[slot.0];
         let Some(blocks) = self.tenants.get_mut(slot) else { return };
-        let edits = blocks.apply(deltas, &index.table.shape);
+        let mut edits = blocks.apply(deltas, &index.table.shape);
+        edits.sort_unstable_by_key(|(_, edit)| edit.len());
+        let mut budget = MAX_EDITED_MEMBERS;
+        let affordable = edits
+            .iter()
+            .take_while(|(_, edit)| budget.checked_sub(edit.len()).map(|left| budget = left).is_some())
+            .count();
+        let overrun = edits.split_off(affordable);
         let edits: Vec<_> =
             edits.iter().filter_map(|(name, edit)| Some((name.as_str(), blocks.get(name)?, edit))).collect();
         commit.edit_blocks(&index.keys.tenant(&slot.1), &edits, self.config.ttl_seconds);
+        for (name, _) in overrun {
+            commit.drop_block(&self.keys(slot), &name, &self.forget(slot, &name));
+        }
     }
 
     pub fn drop_all(&mut self, slot: &Slot, commit: &mut Commit) {

@@ -215,7 +215,9 @@ impl Ledger {
     pub fn admit(&self, index: usize, tenants: &[Tenant], by_repair: bool) -> bool {
         self.change(|books| {
             let index = &mut books.indexes[index];
-            let are_whole = !by_repair && !index.has_gap;
+            let may_lack_rows =
+                |owed: Owed| owed.cause != Cause::Requested && tenants.iter().any(|tenant| owed.scope.contains(tenant));
+            let are_whole = !by_repair && !index.has_gap && !index.owed().is_some_and(may_lack_rows);
             if !are_whole && !index.owed().is_some_and(|owed| tenants.iter().all(|tenant| owed.scope.contains(tenant)))
             {
                 index.owe(Owed { scope: Scope::of(tenants.iter().cloned()), cause: Cause::Drift });

@@ -2,13 +2,15 @@
 //!
 //! ```text
 //! follow ────┐                              ┌─► Redis
-//! reconcile ─┼─► writer ─► pipeline ─► commit
+//! reconcile ─┼─► writer ─► pipeline ─► committer
 //! requests ──┘      └────► ledger ─► checkpoint in MySQL, heartbeat in Redis
 //! ```
 //!
 //! There is one way to recover from anything: the term ends, and the next one starts from the
 //! checkpoint as if after a crash. So no task here retries, and recovery is tested by every start.
 
+mod committer;
+mod drift;
 mod follow;
 mod keeper;
 mod ledger;
@@ -22,6 +24,7 @@ mod watch;
 mod writer;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify, mpsc, oneshot};
@@ -55,6 +58,8 @@ struct Term {
     work: mpsc::Sender<Work>,
     turn: Mutex<Turn>,
     hurry: Notify,
+    /// How many indexes may hold changes that MySQL has lost, and have not been compared since.
+    doubted: AtomicUsize,
 }
 
 struct Index {
@@ -105,7 +110,8 @@ pub(super) async fn lead(start: Start, handover: &mut Handover, until: impl Futu
         start;
     let commits = searcher.access().another().await?;
     let (turn, hurry) = (Mutex::default(), Notify::new());
-    let term = Arc::new(Term { searcher, holder, db, lease, redis, indexes, ledger, work, turn, hurry });
+    let doubted = AtomicUsize::new(if doubts { indexes.len() } else { 0 });
+    let term = Arc::new(Term { searcher, holder, db, lease, redis, indexes, ledger, work, turn, hurry, doubted });
 
     let mut tasks = JoinSet::new();
     let (pipeline, committer) = pipeline::new(term.clone(), commits, stamps);
@@ -119,7 +125,7 @@ pub(super) async fn lead(start: Start, handover: &mut Handover, until: impl Futu
     tasks.spawn(requests::serve(term.clone(), drafts));
     for index in 0..term.indexes.len() {
         tasks.spawn(reconcile::run(term.clone(), index));
-        tasks.spawn(watch::for_drift(term.clone(), index, doubts));
+        tasks.spawn(drift::run(term.clone(), index, doubts));
     }
     metrics::gauge!("facetsync_leader").set(1);
 
@@ -133,6 +139,9 @@ pub(super) async fn lead(start: Start, handover: &mut Handover, until: impl Futu
     handover.remember(&term);
     if outcome.is_ok() {
         farewell(&term).await;
+    } else if (0..term.indexes.len()).any(|index| term.ledger.owes(index)) {
+        // A torn commit leaves no sign that the next leader could find.
+        _ = tokio::time::timeout(FAREWELL, report::save(&term, None)).await;
     }
     outcome
 }

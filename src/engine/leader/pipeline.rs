@@ -1,26 +1,20 @@
-//! Keeps Redis busy: one round of commits is executed while the writer prepares the next.
-//!
-//! Rounds go strictly one after the other. The commits within a round are for different tenants and
-//! overlap, on a Cluster across its shards.
+//! The commits that are on their way to Redis, and what follows once they have landed. It lets the
+//! writer prepare one round while Redis executes another.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
 
-use futures_util::future::join_all;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Term, outlived};
+use super::{Term, committer, outlived};
 use crate::engine::search::Slot;
 use crate::error::Result;
 use crate::model::HashMap;
 use crate::model::batch::Batch;
 use crate::model::diff::Delta;
 use crate::model::row::{Id, Row};
-use crate::model::scope::{Cause, Scope};
-use crate::source::checkpoint::Owed;
 use crate::source::feed::Progress;
-use crate::store::commit::{Commit, Outcome};
+use crate::store::commit::Commit;
 use crate::store::link::Redis;
 use crate::store::stamp::Stamp;
 
@@ -68,31 +62,10 @@ pub fn new(
     redis: Redis,
     stamps: HashMap<Slot, Stamp>,
 ) -> (Pipeline, impl Future<Output = Result<()>>) {
-    let (rounds, mut queue) = mpsc::unbounded_channel();
+    let (rounds, queue) = mpsc::unbounded_channel();
     let (landed, landings) = mpsc::unbounded_channel();
     let pipeline = Pipeline { term: term.clone(), stamps, in_flight: VecDeque::new(), rounds, landings };
-    let committer = async move {
-        while let Some(round) = queue.recv().await {
-            execute(&term, &redis, round).await?;
-            _ = landed.send(());
-        }
-        outlived().await
-    };
-    (pipeline, committer)
-}
-
-async fn execute(term: &Term, redis: &Redis, round: Vec<(Slot, Commit)>) -> Result<()> {
-    let started = Instant::now();
-    let (slots, commits): (Vec<_>, Vec<_>) = round.into_iter().unzip();
-    let outcomes = join_all(commits.into_iter().map(|commit| commit.execute(redis))).await;
-    metrics::histogram!("facetsync_commit_seconds").record(started.elapsed());
-    for ((index, tenant), outcome) in slots.into_iter().zip(&outcomes) {
-        // A replay would see equal copies and leave the damage.
-        if matches!(outcome, Ok(Outcome::Torn(_))) {
-            term.ledger.owe(index, Owed { scope: Scope::of([tenant]), cause: Cause::RedisLoss });
-        }
-    }
-    outcomes.into_iter().try_for_each(|outcome| outcome?.into_result())
+    (pipeline, committer::run(term, redis, queue, landed))
 }
 
 impl Pipeline {

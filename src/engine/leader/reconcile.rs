@@ -15,8 +15,8 @@ use crate::model::row::{Change, Id, Stale, Tenant};
 use crate::model::scope::Scope;
 use crate::model::sketch::Sketch;
 use crate::source::checkpoint::Owed;
-use crate::source::select::{IDS_PER_SELECT, Walk, reread};
-use crate::store::scan::Chunk;
+use crate::source::select::{Walk, batches, reread};
+use crate::store::scan::{Chunk, Depth};
 
 /// After rewriting more rows than this, a new sketch costs less than checking their sets one by one.
 const MANY_ROWS: usize = 10_000;
@@ -56,15 +56,21 @@ impl Reconcile<'_> {
             return self.rewrite(self.scope, None).await.map(drop);
         }
 
+        if *self.scope != Scope::All {
+            // Nothing says which tenant a skipped row is of.
+            self.remove_strangers(&comparison, vec![Tenant::Notes], |_| true).await?;
+        }
         let progress = |rows| term.ledger.advance(self.index, rows);
         let mut sketch = comparison.sketch(&progress).await?;
         let Some(suspects) = comparison.narrowed_to(&sketch) else { return Ok(()) };
+        // First, so that a row which has moved never shows under both tenants.
+        self.remove_strangers(&comparison, sketch.suspect_tenants(), |id| sketch.suspects(id)).await?;
         let rewritten = self.rewrite(&suspects, Some(&sketch)).await?;
         term.flush().await;
         if rewritten > MANY_ROWS {
             sketch = Comparison { scope: &suspects, ..comparison }.sketch(&progress).await?;
         }
-        let mut scan = comparison.scan(sketch.suspect_tenants());
+        let mut scan = comparison.scan(sketch.suspect_tenants(), Depth::Everything);
         while let Some((tenant, chunk)) = scan.next().await? {
             self.sweep(tenant, chunk, &sketch).await?;
         }
@@ -88,20 +94,46 @@ impl Reconcile<'_> {
         }
     }
 
+    /// Takes the suspects out of the tenants that they no longer belong to.
+    async fn remove_strangers(
+        &self,
+        comparison: &Comparison<'_>,
+        tenants: Vec<Tenant>,
+        suspects: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let mut scan = comparison.scan(tenants, Depth::Copies);
+        while let Some((tenant, chunk)) = scan.next().await? {
+            self.refresh(&tenant, &chunk, &suspects, |change| change.record.in_tenant(&tenant).is_none()).await?;
+        }
+        Ok(())
+    }
+
     /// Removes what Redis holds without reason.
     async fn sweep(&self, tenant: Tenant, chunk: Chunk, sketch: &Sketch) -> Result<()> {
-        let (term, index) = (self.term, self.index);
-        if let Chunk::Members { field, mut sets } = chunk {
-            sets.iter_mut().for_each(|(_, ids)| ids.retain(|id| sketch.suspects(id)));
-            term.send(Work::Prune { slot: (index, tenant), field, sets }).await;
-            return Ok(());
-        }
-        let suspects = chunk.facts().map(|(id, _)| id).filter(|id| sketch.suspects(id));
-        let stale: Vec<_> = suspects.map(|id| Stale { was: Some(tenant.clone()), id: Id::from(id) }).collect();
-        for stale in stale.chunks(IDS_PER_SELECT) {
+        let Chunk::Members { field, mut sets } = chunk else {
+            return self.refresh(&tenant, &chunk, |id| sketch.suspects(id), |_| true).await;
+        };
+        sets.iter_mut().for_each(|(_, ids)| ids.retain(|id| sketch.suspects(id)));
+        self.term.send(Work::Prune { slot: (self.index, tenant), field, sets }).await;
+        Ok(())
+    }
+
+    /// Reads the chunk's suspects again, and writes those that are `wanted`.
+    async fn refresh(
+        &self,
+        tenant: &Tenant,
+        chunk: &Chunk,
+        suspects: impl Fn(&str) -> bool,
+        wanted: impl Fn(&Change) -> bool,
+    ) -> Result<()> {
+        let (term, index, table) = (self.term, self.index, &self.term.indexes[self.index].table);
+        let ids = chunk.facts().map(|(id, _)| id).filter(|id| suspects(id));
+        let stale: Vec<_> = ids.map(|id| Stale { was: Some(tenant.clone()), id: Id::from(id) }).collect();
+        for stale in batches(table, &stale) {
             let mut turn = term.turn.lock().await;
             term.mark(&mut turn).await?;
-            let changes = reread(&term.db, &term.indexes[index].table, stale).await?;
+            let mut changes = reread(&term.db, table, stale).await?;
+            changes.retain(&wanted);
             term.send(Work::Rows { index, changes, repair: true }).await;
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use tokio::sync::Mutex;
 
@@ -43,7 +44,7 @@ impl Handover {
         let indexes = term.ledger.checkpoint().indexes.into_iter();
         let owed = indexes.filter_map(|(name, index)| Some((name, index.owed?))).collect();
         let read = term.ledger.read_so_far().and_then(|position| Some((term.lease.epoch, position.gtids?)));
-        *self = Self { dropped: None, doubts: false, owed, read };
+        *self = Self { dropped: None, doubts: term.doubted.load(Ordering::Relaxed) > 0, owed, read };
     }
 }
 
@@ -86,14 +87,17 @@ impl Election {
 
         for (place, keys) in self.searcher.access().keys.iter().enumerate() {
             let table = Table::load(&self.db, &config.indexes[place], config.mysql.source).await?;
-            triggers.push(match config.mysql.source == SourceKind::Outbox && !config.mysql.app_writes_outbox {
+            triggers.push(match config.mysql.needs_triggers() {
                 true => triggers::installed(&self.db, &table).await?,
                 false => Installed::default(),
             });
             let (settings, schema) =
                 (table.config.fingerprint(), fingerprint(&(table.fingerprint(), &triggers[place].fingerprint)));
             let (earlier, meta) = (saved.indexes.get(&keys.name), self.summaries[place].meta.as_ref());
-            let is_adopted = meta.is_some_and(|meta| meta.origin.source != self.before.source);
+            let ownership = fingerprint(&(&table.config.table, &table.config.tenant_column, &table.config.id_column));
+            // What Redis holds under a tenant's name may then be somebody else's.
+            let is_adopted =
+                meta.is_some_and(|meta| meta.origin.source != self.before.source || meta.ownership != ownership);
             dropped = dropped.or(match earlier {
                 None => Some(Cause::FirstBuild),
                 Some(earlier) if earlier.settings != settings || saved.source != next.source || is_adopted => {
@@ -108,7 +112,10 @@ impl Election {
             let (claimed, lost) = self.claim(keys, &mut home).await?;
             let built = match meta {
                 Some(meta) => meta.built && !is_adopted,
-                None => earlier.is_some_and(|earlier| earlier.built) && lost.len() < claimed.len(),
+                None => {
+                    earlier.is_some_and(|earlier| earlier.built && earlier.settings == settings)
+                        && lost.len() < claimed.len()
+                }
             };
             let is_current = built && meta.is_some_and(|meta| meta.settings == settings && meta.schema == schema);
             let scope =
@@ -121,8 +128,15 @@ impl Election {
 
             let origin = Origin { source: self.before.source.clone(), marker: self.before.marker };
             let shape = table.shape.clone();
-            let meta =
-                Meta { layout: LAYOUT, origin, settings: settings.clone(), schema: schema.clone(), shape, built };
+            let meta = Meta {
+                layout: LAYOUT,
+                origin,
+                settings: settings.clone(),
+                schema: schema.clone(),
+                ownership,
+                shape,
+                built,
+            };
             next.indexes.insert(keys.name.clone(), IndexCheckpoint { settings, schema, built, owed });
             indexes.push(Index { table: Arc::new(table), keys: keys.clone(), home: Mutex::new(home), meta });
         }

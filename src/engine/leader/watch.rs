@@ -1,17 +1,15 @@
-//! Looks for what no stream reports: a shard that lost writes, a table changed behind its triggers, drift.
+//! Looks for what no stream reports: a shard that lost writes, or a table changed behind its triggers.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 
-use super::{Index, Term, outlived};
+use super::{Index, Term};
 use crate::config::SourceKind;
-use crate::engine::compare::Comparison;
-use crate::engine::verify::differences;
+
 use crate::error::{Error, Result};
 use crate::model::row::{Change, Stale, Tenant};
-use crate::model::scope::{Cause, Scope};
+use crate::model::scope::Cause;
 use crate::source::checkpoint::Owed;
 use crate::source::outbox;
 use crate::source::outbox::triggers::{self, Installed};
@@ -25,8 +23,6 @@ const ROUND: Duration = Duration::from_secs(5);
 const BLIND_RECONCILES: Duration = Duration::from_secs(15);
 const STAMPS_PER_PULSE: usize = 1000;
 const TENANTS_PER_SAMPLE: usize = 50;
-/// After a background comparison, rest this many times as long as it took.
-const REST: u32 = 20;
 
 pub struct Watch<'a> {
     term: &'a Term,
@@ -101,7 +97,7 @@ impl<'a> Watch<'a> {
         if Table::load(db, &table.config, SourceKind::Outbox).await?.fingerprint() != table.fingerprint() {
             return Err(Error::Unfollowable { why: "a table was altered", cause: Cause::Schema });
         }
-        if !searcher.config().mysql.app_writes_outbox && triggers::installed(db, table).await? != self.triggers[index] {
+        if searcher.config().mysql.needs_triggers() && triggers::installed(db, table).await? != self.triggers[index] {
             return Err(Error::Unfollowable { why: "a table's triggers have changed", cause: Cause::Triggers });
         }
         if !self.triggers[index].missing.is_empty() {
@@ -147,38 +143,4 @@ impl<'a> Watch<'a> {
         }
         Ok(false)
     }
-}
-
-/// Compares the whole index with MySQL now and then, slowly; `at_once` where there is reason for doubt.
-pub async fn for_drift(term: Arc<Term>, index: usize, at_once: bool) -> Result<()> {
-    let interval = Duration::from_secs(term.searcher.config().drift.interval_seconds.into());
-    let regular = |took: Duration| (!interval.is_zero()).then(|| interval.max(took * REST));
-    let mut next = if at_once { Some(Duration::ZERO) } else { regular(Duration::ZERO) };
-    while let Some(pause) = next {
-        tokio::time::sleep(pause).await;
-        let started = Instant::now();
-        if !term.ledger.owes(index) {
-            let Index { table, keys, .. } = &term.indexes[index];
-            let comparison = Comparison {
-                db: &term.db,
-                redis: &term.redis,
-                table,
-                keys,
-                scope: &Scope::All,
-                is_paced: !pause.is_zero(),
-            };
-            match differences(&term.searcher, index, &comparison, &|_| {}).await {
-                Ok(found) if found.rows.is_empty() => {}
-                Ok(found) => {
-                    tracing::warn!(index = keys.name, rows = found.rows.len(), "the index has drifted from MySQL");
-                    metrics::counter!("facetsync_drift_rows_total", "index" => keys.name.clone())
-                        .increment(found.rows.len() as u64);
-                    term.ledger.owe(index, Owed { scope: found.scope(), cause: Cause::Drift });
-                }
-                Err(error) => tracing::warn!(%error, "the background comparison gave up"),
-            }
-        }
-        next = regular(started.elapsed());
-    }
-    outlived().await
 }

@@ -13,7 +13,7 @@ use super::ledger::PULSE;
 use super::pipeline::{Effect, Pipeline, Sealed, Then};
 use crate::engine::search::{Draft, Slot};
 use crate::error::Result;
-use crate::model::batch::{Batch, Round, rounds};
+use crate::model::batch::{Batch, Round, phases, rounds};
 use crate::model::diff::{Delta, Diff, Memberships};
 use crate::model::row::{Change, Id, Row, Tenant};
 use crate::model::scope::Scope;
@@ -99,9 +99,14 @@ impl Writer {
                 rows.iter().zip(copies).map(|((id, new), old)| Delta { id: id.clone(), old, new: new.clone() });
             (tenant.clone(), deltas.filter(|delta| repair || !delta.changes_nothing()).collect())
         });
-        for round in rounds(deltas.collect(), self.round_weight) {
-            let sealed = self.seal(index, round, repair);
-            self.pipeline.submit(sealed).await;
+        for (nth, phase) in phases(deltas.collect()).into_iter().enumerate() {
+            if nth > 0 {
+                self.pipeline.drain().await;
+            }
+            for round in rounds(phase, self.round_weight) {
+                let sealed = self.seal(index, round, repair);
+                self.pipeline.submit(sealed).await;
+            }
         }
         self.pipeline.then(Then::Forget(index, batch));
         Ok(())

@@ -142,9 +142,7 @@ impl Searcher {
             return Ok(Page { facets, ..reply });
         }
         let _permit = self.0.evaluations.acquire().await;
-        let reply = self.evaluate(opened, slot, query, &listing, reply).await;
-        self.0.views.weigh(slot);
-        reply
+        self.evaluate(opened, slot, query, &listing, reply).await
     }
 
     /// Fills in what `reply` lacks: its facets, and its rows unless they were cached.
@@ -164,6 +162,7 @@ impl Searcher {
             reply.facets.push(opened.facet(facet_question(query, field), &filter, same, field).await?);
         }
         if std::mem::take(&mut reply.cached) {
+            self.0.views.weigh(slot);
             return opened.confirm().await.map(|()| reply);
         }
 
@@ -182,17 +181,12 @@ impl Searcher {
         match (capacity, writer) {
             (Some(capacity), Some(writer)) => {
                 let (slot, name, listing) = (slot.clone(), pages::name_of(listing), query.listing.clone());
-                // A full queue means that the writer is busy, and the next request can try again.
-                _ = writer.try_send(Draft {
-                    slot,
-                    name,
-                    alias: None,
-                    listing,
-                    capacity,
-                    head,
-                    selection,
-                    reader: opened.reader,
-                });
+                let draft =
+                    Draft { slot, name, alias: None, listing, capacity, head, selection, reader: opened.reader };
+                // The writer weighs the view when it is done with it. If it is too busy, the next request tries again.
+                if writer.try_send(draft).is_ok() {
+                    return Ok(reply);
+                }
             }
             (Some(_), None) if !reader.view.is_followed => {
                 let request = PageRequest {
@@ -206,6 +200,7 @@ impl Searcher {
             }
             _ => {}
         }
+        self.0.views.weigh(slot);
         Ok(reply)
     }
 
@@ -231,9 +226,7 @@ impl Searcher {
             let (slot, alias) = (slot.clone(), Some(alias.clone()));
             Ok(Some(Draft { slot, name, alias, listing: query.listing, capacity, head, selection, reader }))
         };
-        let draft = self.access().retrying(drafting).await;
-        self.0.views.weigh(&slot);
-        let (status, error) = match draft {
+        let (status, error) = match self.access().retrying(drafting).await {
             Err(error @ Error::Invalid(_)) => ("invalid_query", error.to_string()),
             Err(error @ Error::Incomplete) => ("index_incomplete", error.to_string()),
             other => return other.map(|draft| draft.filter(|draft| draft.reader.view.is_followed)),

@@ -91,6 +91,7 @@ pub fn ancestor(table: &Table, index: usize, cascade: &Cascade, row: &RowChange<
         return;
     }
     let scope = match cascade.reach {
+        _ if row.after.is_some() && cascade.changes_ids_of(table) => Scope::All,
         Reach::Linked { key, column } => {
             let value = before.cell(columns, key).ok().flatten().and_then(|value| columns[key].link_value(&value));
             if let Some(value) = value {

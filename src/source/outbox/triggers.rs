@@ -73,8 +73,7 @@ pub fn of(db: &Db, table: &Table) -> Vec<Trigger> {
             triggers.push(trigger(&key.parent, &path, "BEFORE DELETE", "delete", reached.clone()));
         }
         if cascade.on_update {
-            // The join would give only the old ids.
-            let changes_ids = cascade.path[0].columns.contains(&table.columns[table.id].name);
+            let changes_ids = cascade.changes_ids_of(table);
             let source =
                 format!("{} AND {}", if changes_ids { reconcile } else { reached }, changed(&key.parent_columns));
             triggers.push(trigger(&key.parent, &path, "BEFORE UPDATE", "update", source));
