@@ -16,8 +16,8 @@ use crate::model::row::Row;
 const FENCE: &str = include_str!("lua/fence.lua");
 const PRUNE: &str = include_str!("lua/prune.lua");
 const EVICT: &str = include_str!("lua/evict.lua");
-/// Lua's `unpack` stops near 8,000 items.
-const VALUES_PER_SCRIPT: usize = 2000;
+/// Few, so that one value which defies the rest makes the script look at few singly.
+const VALUES_PER_SCRIPT: usize = 64;
 /// `WATCH`, the fence and `MULTI`.
 const PREAMBLE: usize = 3;
 
@@ -96,9 +96,15 @@ impl Commit {
             let kept = joined.0.get(field);
             let doubtful: Vec<_> =
                 values.keys().filter(|value| kept.is_none_or(|kept| !kept.contains_key(*value))).collect();
+            // Where most rows have a value of their own, it is quicker to unlist all, and list the survivors again.
+            let are_rare = doubtful.len() > 32 && 4 * values.len() > 3 * values.values().map(Vec::len).sum::<usize>();
             for values in doubtful.chunks(VALUES_PER_SCRIPT) {
-                let mut prune = eval(PRUNE, &[keys.options(field), keys.list_of(field)]);
-                prune.arg(field).arg(keys.search_prefix(field)).arg(values);
+                if are_rare {
+                    self.push(with("SREM", keys.options(field), values));
+                }
+                let lists = [keys.options(field), keys.list_of(field)];
+                let mut prune = eval(PRUNE, &[&lists[..], &keys.search_sets(field, values)].concat());
+                prune.arg(field).arg(keys.search_prefix(field).len()).arg(are_rare);
                 self.push(prune);
             }
         }

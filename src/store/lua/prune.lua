@@ -1,15 +1,13 @@
--- Unlists values that have no rows left, then the field if it has no values left.
--- KEYS: option set, field list. ARGV: field, prefix of its search sets, values.
-local sets, gone = {}, {}
-for i = 3, #ARGV do sets[i - 2] = ARGV[2] .. ARGV[i] end
-local left = redis.call('EXISTS', unpack(sets))
-if left == #sets then return end
-for i = 1, #sets do
-  if left > 0 and redis.call('EXISTS', sets[i]) == 1 then
-    left = left - 1
-  else
-    gone[#gone + 1] = ARGV[i + 2]
+-- Leaves a value listed exactly if its search set exists, and the field if it has values.
+-- KEYS: option set, field list, search sets. ARGV: field, length of the sets' prefix, 1 if the values were unlisted.
+local unlisted, sets = ARGV[3] == '1', #KEYS - 2
+local left = redis.call('EXISTS', unpack(KEYS, 3))
+local wrong, values = unlisted and left or sets - left, {}
+for i = 3, #KEYS do
+  if #values == wrong then break end
+  if wrong == sets or (redis.call('EXISTS', KEYS[i]) == 1) == unlisted then
+    values[#values + 1] = string.sub(KEYS[i], ARGV[2] + 1)
   end
 end
-redis.call('SREM', KEYS[1], unpack(gone))
-if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('SREM', KEYS[2], ARGV[1]) end
+if wrong > 0 then redis.call(unlisted and 'SADD' or 'SREM', KEYS[1], unpack(values)) end
+if left == 0 and redis.call('EXISTS', KEYS[1]) == 0 then redis.call('SREM', KEYS[2], ARGV[1]) end
