@@ -41,5 +41,6 @@ pub use self::engine::search::Searcher;
 pub use self::engine::wait::wait;
 pub use self::engine::worker::Worker;
 pub use self::error::{Error, Result};
+#[doc(hidden)]
 pub use self::model::scope::Cause;
 pub use self::query::{Facet, FacetValue, Hit, Options, OptionsQuery, Page, Query, State};

@@ -51,6 +51,7 @@ pub fn measure(sheet: &Sheet, figures: &mut Figures) {
         catch_up(&mut rig, "DELETE FROM sheet_rows");
         cache_a_thousand_queries(&rig);
         figures.note("binlog inserts under 1,000 cached queries, µs/row", sheet.per_row(catch_up(&mut rig, FILL)));
+        figures.note("cached queries kept through that", rig.redis().keys("fs:{sheet:1}:used:*").len() as f64);
     }
 
     rig.stop();

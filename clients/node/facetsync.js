@@ -72,7 +72,7 @@ export class Facetsync {
       await sleep(pause);
     }
     await this.#requireComplete(tenant);
-    throw new FacetsyncError("no_worker", "no worker built the page in time; is `facetsync run` running?");
+    throw new FacetsyncError("no_worker", "no worker built the page in time; see `facetsync status`");
   }
 
   /**

@@ -4,12 +4,12 @@ declare(strict_types=1);
 
 namespace Facetsync;
 
-require_once __DIR__ . '/FacetsyncException.php';
-
 /**
  * Reads a facetsync index from Redis alone. Keep page.lua one folder up.
  *
  * Commands are sent raw, so a key prefix or a serializer on the connection, as Laravel sets them, has no effect.
+ *
+ * @phpstan-type Row array{id: string, details?: mixed}
  */
 final class Facetsync
 {
@@ -28,7 +28,7 @@ final class Facetsync
      * One page: a single round trip once it is cached.
      *
      * @param array<string, mixed> $query
-     * @return array{total: int, page: int, page_size: int, state: string, rows: list<array{id: string, details?: mixed}>}
+     * @return array{total: int, page: int, page_size: int, state: string, rows: list<Row>}
      */
     public function page(string|int $tenant, array $query = []): array
     {
@@ -41,20 +41,23 @@ final class Facetsync
 
         $deadline = microtime(true) + $this->timeoutSeconds;
         for ($pause = 1000;; $pause = min(2 * $pause, 50_000)) {
-            [$status, $detail, $total, $ids, $documents] = $this->runScript($tenant, $json, $page, $size, $idsOnly ? '1' : '0');
+            $reply = $this->runScript($tenant, $json, $page, $size, $idsOnly ? '1' : '0');
+            [$status, $detail, $total, $ids, $documents] = $reply;
             if ($status === 'hit') {
                 $rows = [];
                 foreach ($ids as $i => $id) {
-                    $rows[] = $idsOnly ? ['id' => $id] : ['id' => $id, 'details' => json_decode($documents[$i], true, flags: JSON_BIGINT_AS_STRING)];
+                    $details = json_decode($documents[$i] ?? 'null', true, flags: JSON_BIGINT_AS_STRING);
+                    $rows[] = $idsOnly ? ['id' => $id] : ['id' => $id, 'details' => $details];
                 }
-                return ['total' => $total, 'page' => (int) $page, 'page_size' => (int) $size, 'state' => $detail, 'rows' => $rows];
+                $window = ['page' => (int) $page, 'page_size' => (int) $size];
+                return ['total' => $total, ...$window, 'state' => $detail, 'rows' => $rows];
             }
             if ($status !== 'miss') {
                 throw new FacetsyncException($status, $detail);
             }
             if (microtime(true) >= $deadline) {
                 $this->requireComplete($tenant);
-                throw new FacetsyncException('no_worker', 'no worker built the page in time; is `facetsync run` running?');
+                throw new FacetsyncException('no_worker', 'no worker built the page in time; see `facetsync status`');
             }
             usleep($pause);
         }
@@ -102,7 +105,10 @@ final class Facetsync
         try {
             $reply = $this->send($key, 'EVALSHA', sha1($this->script), '1', $key, ...$arguments);
         } catch (FacetsyncException $error) {
-            $reply = str_starts_with($error->getMessage(), 'NOSCRIPT') ? $this->send($key, 'EVAL', $this->script, '1', $key, ...$arguments) : throw $error;
+            if (!str_starts_with($error->getMessage(), 'NOSCRIPT')) {
+                throw $error;
+            }
+            $reply = $this->send($key, 'EVAL', $this->script, '1', $key, ...$arguments);
         }
         /** @var array{string, string, int, list<string>, list<string>} $reply */
         return $reply;

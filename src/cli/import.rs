@@ -6,7 +6,7 @@ use encoding_rs::Encoding;
 
 use super::terminal::{Progress, print};
 use super::{Target, assignment};
-use crate::engine::import::{Import, Layout, SheetOptions, import};
+use crate::engine::import::{Dates, Import, Layout, SheetOptions, import};
 use crate::{Config, Result};
 
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub struct Arguments {
     file: PathBuf,
     #[command(flatten)]
     target: Target,
-    /// The workbook's sheet [default: the first]
+    /// The workbook's sheet [default: the only one with cells]
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
     /// The row that has the headers, from 1; `1-2` joins two [default: found]
@@ -27,14 +27,17 @@ pub struct Arguments {
     /// Of a text file, such as gbk or windows-1252 [default: utf-8]
     #[arg(long, value_parser = encoding)]
     encoding: Option<&'static Encoding>,
+    /// How to read a date such as 01/02/2024 [default: found]
+    #[arg(long, value_name = "ORDER")]
+    dates: Option<Dates>,
     /// A value for another column of the table; can be repeated
     #[arg(long = "set", value_name = "COLUMN=VALUE", value_parser = assignment)]
     values: Vec<(String, String)>,
 }
 
 pub async fn run(config: &Config, arguments: Arguments) -> Result<()> {
-    let Arguments { file, target, sheet, header_row, delimiter, encoding, values } = arguments;
-    let sheet = SheetOptions { sheet, header_rows: header_row, delimiter, encoding };
+    let Arguments { file, target, sheet, header_row, delimiter, encoding, dates, values } = arguments;
+    let sheet = SheetOptions { sheet, header_rows: header_row, delimiter, encoding, dates };
     let request = Import { file: &file, index: target.index(config)?, tenant: &target.tenant, sheet, values };
     let (started, bar) = (Instant::now(), Progress::new("importing"));
     let progress = move |rows, share: f64| bar.show(rows, (rows as f64 / share.max(1e-6)) as u64);

@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::sheet::{self, Reading};
-pub use crate::sheet::{Layout, SheetOptions};
+pub use crate::sheet::{Dates, Layout, SheetOptions};
 use crate::source::db::Db;
 use crate::source::insert::Insertion;
 use crate::source::table::Table;

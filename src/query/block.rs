@@ -62,9 +62,12 @@ impl Block {
         edit.added.retain(|member| is_whole || self.members.last().is_some_and(|last| member <= last));
         edit.removed.retain(|member| self.members.remove(member));
         edit.added.sort_unstable();
-        edit.added.truncate(self.capacity);
+        // Some slack spares most commits the trim.
+        let limit = self.capacity + self.capacity / 4;
+        edit.added.truncate(limit + 1);
         self.members.extend(edit.added.iter().cloned());
-        while self.members.len() > self.capacity {
+        let kept = if self.members.len() > limit { self.capacity } else { limit };
+        while self.members.len() > kept {
             let last = self.members.pop_last();
             edit.trimmed |= edit.added.pop_if(|added| Some(&*added) == last.as_ref()).is_none();
         }
@@ -226,7 +229,7 @@ mod tests {
             let mut blocks = Blocks::default();
             for condition in &conditions {
                 let query = Query::from_json(&json!({"filter": {"k": condition}, "sort": {"field": "k"}})).unwrap();
-                let block = Block { listing: query.listing, total: 0, members: BTreeSet::new(), capacity: 3 };
+                let block = Block { listing: query.listing, total: 0, members: BTreeSet::new(), capacity: 4 };
                 blocks.insert(condition.to_string().into(), block);
             }
             let mut rows: HashMap<u8, Option<Arc<Row>>> = HashMap::default();

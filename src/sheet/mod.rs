@@ -1,5 +1,6 @@
 //! Reads a spreadsheet file as JSON documents, one a row.
 
+mod dates;
 mod delimited;
 mod header;
 mod workbook;
@@ -9,10 +10,14 @@ use std::path::Path;
 
 use encoding_rs::Encoding;
 
+pub use self::dates::Dates;
+use self::dates::Evidence;
 use self::header::Header;
 use crate::error::{Error, Result};
 
 const MAX_FILE_BYTES: u64 = 2 << 30;
+/// A file whose first rows have no dates to respell is read only once.
+const ROWS_TO_FIND_DATES: u64 = 1000;
 const MAX_COLUMNS: usize = 16_384;
 
 #[derive(Clone, Debug, Default)]
@@ -22,6 +27,7 @@ pub struct SheetOptions {
     pub header_rows: Option<RangeInclusive<u64>>,
     pub delimiter: Option<u8>,
     pub encoding: Option<&'static Encoding>,
+    pub dates: Option<Dates>,
 }
 
 /// How a file was read.
@@ -48,30 +54,61 @@ struct Line {
     share: f64,
 }
 
+type Emit<'a> = &'a mut dyn FnMut(&mut Header, Line) -> Result<()>;
+
 pub fn read(file: &Path, options: &SheetOptions, emit: &mut dyn FnMut(Reading) -> Result<()>) -> Result<Layout> {
     let name = file.display();
     if std::fs::metadata(file).map_err(Error::io(format!("cannot read {name}")))?.len() > MAX_FILE_BYTES {
         return Err(Error::Invalid(format!("{name} is larger than 2 GiB; split it")));
     }
-    let extension = file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_workbook = ["xlsx", "xlsm", "xlsb", "xls", "ods"].contains(&extension.as_str());
-    let mut table =
-        Table { options, emit, is_delimited: !is_workbook, first: Vec::new(), header: None, layout: Layout::default() };
-    let mut take = |line| table.take(line);
-    let notes = match is_workbook {
-        true => workbook::read(file, &extension, options, &mut take),
-        false => delimited::read(file, &extension, options, &mut take).map(|()| Vec::new()),
-    };
-    notes.and_then(|notes| table.finish(notes)).map_err(|error| match error {
+    let layout = dates_by_column(file, options).and_then(|dates| {
+        let mut layout = each_line(file, options, &mut |header, mut line| {
+            for (cell, dates) in line.cells.iter_mut().zip(&dates) {
+                *cell = dates.iso(cell).unwrap_or_else(|| std::mem::take(cell));
+            }
+            emit(Reading { document: header.document(&line.cells), share: line.share })
+        })?;
+        let respelled = dates.iter().filter(|dates| **dates != Dates::Keep).count();
+        layout.notes.extend((respelled > 0).then(|| format!("the dates in {respelled} column(s) became ISO dates")));
+        Ok(layout)
+    });
+    layout.map_err(|error| match error {
         Error::Invalid(message) => Error::Invalid(format!("{name}: {message}; nothing was added")),
         other => other,
     })
 }
 
+/// A pass of its own, since the last row may be the one that tells the day from the month.
+fn dates_by_column(file: &Path, options: &SheetOptions) -> Result<Vec<Dates>> {
+    let (mut columns, mut rows) = (Vec::<Evidence>::new(), 0);
+    let pass = each_line(file, options, &mut |_, line| {
+        columns.resize(columns.len().max(line.cells.len()), Evidence::default());
+        columns.iter_mut().zip(&line.cells).for_each(|(column, cell)| column.add(line.number, cell));
+        rows += 1;
+        match rows == ROWS_TO_FIND_DATES && !columns.iter().any(|column| column.has_other_spellings) {
+            true => Err(Error::Interrupted("seen enough".into())),
+            false => Ok(()),
+        }
+    });
+    match pass {
+        Ok(_) | Err(Error::Interrupted(_)) => columns.iter().map(|column| column.verdict(options.dates)).collect(),
+        Err(error) => Err(error),
+    }
+}
+
+fn each_line(file: &Path, options: &SheetOptions, emit: Emit<'_>) -> Result<Layout> {
+    let extension = file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_delimited = !["xlsx", "xlsm", "xlsb", "xls", "ods"].contains(&extension.as_str());
+    let mut table = Table { options, emit, is_delimited, first: Vec::new(), header: None, layout: Layout::default() };
+    let read = if is_delimited { delimited::read } else { workbook::read };
+    read(file, &extension, options, &mut |line| table.take(line))?;
+    table.finish()
+}
+
 /// Holds the first lines back until it can tell which is the header.
 struct Table<'a> {
     options: &'a SheetOptions,
-    emit: &'a mut dyn FnMut(Reading) -> Result<()>,
+    emit: Emit<'a>,
     is_delimited: bool,
     first: Vec<Line>,
     header: Option<Header>,
@@ -100,7 +137,7 @@ impl Table<'_> {
             )));
         }
         self.layout.rows += 1;
-        (self.emit)(Reading { document: header.document(&line.cells), share: line.share })
+        (self.emit)(header, line)
     }
 
     fn settle(&mut self) -> Result<()> {
@@ -122,14 +159,14 @@ impl Table<'_> {
         data.into_iter().try_for_each(|line| self.take(line))
     }
 
-    fn finish(mut self, notes: Vec<String>) -> Result<Layout> {
+    fn finish(mut self) -> Result<Layout> {
         if self.header.is_none() && !self.first.is_empty() {
             self.settle()?;
         }
         let Some(header) = self.header.filter(|_| self.layout.rows > 0) else {
             return Err(Error::Invalid("there are no rows below a header; check --sheet and --header-row".into()));
         };
-        self.layout.notes.extend(notes.into_iter().chain(header.notes()));
+        self.layout.notes.extend(header.notes());
         Ok(Layout { columns: header.into_names(), ..self.layout })
     }
 }

@@ -100,3 +100,35 @@ fn cells_become_what_a_person_sees() {
         ["19", "0.3", "007", "75%", "1234.50", "2024-03-01", "2024-03-01 08:30:00", "08:30:00", "TRUE", "#N/A"]
     );
 }
+
+#[test]
+fn dates_in_any_spelling_become_iso_or_name_their_doubt() {
+    let iso = [json!({"d": "2024-03-01"}), json!({"d": "n/a"}), json!({"d": "2024-01-31 08:30:00"})];
+    for [first, last] in [
+        ["2024/3/1", "2024/1/31 8:30"],
+        ["2024年3月1日", "2024年1月31日 08:30:00"],
+        ["01/03/2024", "31/01/2024 08:30"],
+        ["3/1/2024", "1/31/2024 8:30 AM"],
+        ["01.03.2024", "31 Jan 2024 08:30"],
+    ] {
+        assert_eq!(csv(&format!("d\n{first}\nn/a\n{last}\n")).unwrap(), iso, "{first}");
+    }
+    assert!(csv("d\n01/03/2024\n").unwrap_err().to_string().contains("01/03/2024 in row 2"));
+    assert_eq!(csv("v\n1.2.2024\n1.2.3\nnext\n").unwrap()[0], json!({"v": "1.2.2024"}));
+    for (dates, expected) in [(Dates::DayFirst, "2024-03-01"), (Dates::Keep, "01/03/2024")] {
+        let options = SheetOptions { dates: Some(dates), ..SheetOptions::default() };
+        assert_eq!(documents("a.csv", b"d\n01/03/2024\n", &options).unwrap(), [json!({"d": expected})]);
+    }
+}
+
+#[test]
+fn empty_sheets_are_passed_over_and_a_second_full_one_is_a_doubt() {
+    let mut workbook = Workbook::new();
+    workbook.add_worksheet();
+    workbook.add_worksheet().write_column(0, 0, ["a", "b"]).unwrap();
+    let read =
+        |workbook: &mut Workbook| documents("a.xlsx", &workbook.save_to_buffer().unwrap(), &SheetOptions::default());
+    assert_eq!(read(&mut workbook).unwrap(), [json!({"a": "b"})]);
+    workbook.add_worksheet().write(0, 0, "notes").unwrap();
+    assert!(read(&mut workbook).unwrap_err().to_string().contains(r#"--sheet one of ["Sheet2", "Sheet3"]"#));
+}

@@ -11,10 +11,10 @@ use super::{Line, MAX_COLUMNS, SheetOptions, clean};
 use crate::error::{Error, Result};
 use crate::model::text::{as_number, decimal};
 
+type Workbook = Sheets<BufReader<File>>;
 type Take<'a> = &'a mut dyn FnMut(Line) -> Result<()>;
 
-/// Returns notes for the user.
-pub fn read(file: &Path, extension: &str, options: &SheetOptions, take: Take<'_>) -> Result<Vec<String>> {
+pub fn read(file: &Path, extension: &str, options: &SheetOptions, take: Take<'_>) -> Result<()> {
     let opened = match extension {
         "xlsx" | "xlsm" => calamine::open_workbook(file).map(Sheets::Xlsx).map_err(calamine::Error::from),
         "xlsb" => calamine::open_workbook(file).map(Sheets::Xlsb).map_err(Into::into),
@@ -22,32 +22,43 @@ pub fn read(file: &Path, extension: &str, options: &SheetOptions, take: Take<'_>
         _ => calamine::open_workbook(file).map(Sheets::Ods).map_err(Into::into),
     };
     let mut workbook = opened.map_err(unreadable)?;
-    let sheets = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
-    let sheets = sheets.filter(|sheet| sheet.visible == SheetVisible::Visible || options.sheet.is_some());
-    let names: Vec<_> = sheets.map(|sheet| sheet.name.clone()).collect();
-    let chosen = names
-        .iter()
-        .find(|name| options.sheet.as_ref().is_none_or(|wanted| wanted.to_lowercase() == name.to_lowercase()));
-    let name =
-        chosen.ok_or_else(|| Error::Invalid(format!("there is no such sheet; give --sheet one of {names:?}")))?;
+    let name = choose_sheet(&mut workbook, options.sheet.as_deref())?;
+    read_sheet(&mut workbook, &name, take)
+}
 
-    match &mut workbook {
-        Sheets::Xlsx(xlsx) => stream(xlsx, name, take)?,
-        other => {
-            let range = other.worksheet_range(name).map_err(unreadable)?;
-            let (top, left) = range.start().unwrap_or_default();
-            for (nth, row) in range.rows().enumerate() {
-                let cells = (0..left).map(|_| String::new()).chain(row.iter().map(|cell| text(cell, None))).collect();
-                take(Line {
-                    number: u64::from(top) + nth as u64 + 1,
-                    cells,
-                    share: nth as f64 / range.height() as f64,
-                })?;
-            }
-        }
+/// The one that is asked for, or the only visible one with any cells.
+fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String> {
+    let sheets = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+    let sheets = sheets.filter(|sheet| sheet.visible == SheetVisible::Visible || wanted.is_some());
+    let mut names: Vec<_> = sheets.map(|sheet| sheet.name.clone()).collect();
+    if let Some(wanted) = wanted {
+        let found = names.iter().find(|name| name.to_lowercase() == wanted.to_lowercase()).cloned();
+        return found.ok_or_else(|| Error::Invalid(format!("there is no such sheet; give --sheet one of {names:?}")));
     }
-    let is_one_of_several = names.len() > 1 && options.sheet.is_none();
-    Ok(Vec::from_iter(is_one_of_several.then(|| format!("read the sheet {name:?}; --sheet chooses among {names:?}"))))
+    let mut stop_at_a_cell = |line: Line| match line.cells.iter().all(String::is_empty) {
+        true => Ok(()),
+        false => Err(Error::Interrupted("seen enough".into())),
+    };
+    if names.len() > 1 {
+        names.retain(|name| read_sheet(workbook, name, &mut stop_at_a_cell).is_err());
+    }
+    match names.as_slice() {
+        [] => Err(Error::Invalid("no visible sheet has any cells; check --sheet".into())),
+        [only] => Ok(only.clone()),
+        _ => Err(Error::Invalid(format!("several sheets have cells; give --sheet one of {names:?}"))),
+    }
+}
+
+fn read_sheet(workbook: &mut Workbook, name: &str, take: Take<'_>) -> Result<()> {
+    if let Sheets::Xlsx(xlsx) = workbook {
+        return stream(xlsx, name, take);
+    }
+    let range = workbook.worksheet_range(name).map_err(unreadable)?;
+    let (top, left) = range.start().unwrap_or_default();
+    range.rows().enumerate().try_for_each(|(nth, row)| {
+        let cells = (0..left).map(|_| String::new()).chain(row.iter().map(|cell| text(cell, None))).collect();
+        take(Line { number: u64::from(top) + nth as u64 + 1, cells, share: nth as f64 / range.height() as f64 })
+    })
 }
 
 /// Holds one row at a time.

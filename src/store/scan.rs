@@ -13,8 +13,8 @@ use crate::model::row::{Id, Tenant};
 use crate::model::sketch::Fact;
 
 /// Enough for Redis to work on one read while another is parsed.
-const TENANTS_AT_ONCE: usize = 4;
-const FIELDS_AT_ONCE: usize = 3;
+const TENANTS_AT_ONCE: usize = 8;
+const READS_AT_ONCE: usize = 3;
 const BYTES_PER_READ: usize = 512 << 10;
 
 /// Stands for the row of an option that has no rows, and for the value of a field that has no options.
@@ -81,8 +81,16 @@ impl Scan<'_> {
         }
         let mut fields = sets::members(self.redis, self.keys.fields()).await?;
         fields.extend(sets::members(self.redis, self.keys.links()).await?);
-        let reads: Vec<_> = fields.into_iter().map(|field| self.field(field)).collect();
-        stream::iter(reads).buffer_unordered(FIELDS_AT_ONCE).try_collect().await
+        let keys: Vec<_> = fields.iter().map(|field| self.keys.options(field)).collect();
+        let sizes = sets::sizes(self.redis, &keys).await?;
+        for (field, _) in fields.iter().zip(&sizes).filter(|(_, size)| **size == 0) {
+            let sets = vec![(NOTHING.into(), vec![NOTHING.into()])];
+            self.send(Chunk::Members { field: field.clone(), sets }).await?;
+        }
+        let options = stream::try_unfold(SetReader::new(keys, &sizes), |mut reader| async {
+            Ok(reader.next(self.redis).await?.map(|lists| (lists, reader)))
+        });
+        options.try_for_each_concurrent(READS_AT_ONCE, |lists| self.search_sets(&fields, lists)).await
     }
 
     async fn hash(&self, key: String, wrap: fn(Vec<(Id, Vec<u8>)>) -> Chunk) -> Result<()> {
@@ -97,24 +105,25 @@ impl Scan<'_> {
         Ok(())
     }
 
-    async fn field(&self, field: Text) -> Result<()> {
-        let mut options = Cursor::new("SSCAN", self.keys.options(&field));
-        let mut is_empty = true;
-        while let Some(values) = options.next(self.redis).await? {
-            let values: Vec<Text> = values.map(text).collect();
-            is_empty &= values.is_empty();
-            let keys = self.keys.search_sets(&field, &values);
-            let sizes = sets::sizes(self.redis, &keys).await?;
-            let mut reader = SetReader::new(keys, &sizes);
-            while let Some(lists) = reader.next(self.redis).await? {
-                let set = |(place, ids): (usize, Vec<Id>)| {
-                    (values[place].clone(), if sizes[place] == 0 { vec![NOTHING.into()] } else { ids })
-                };
-                self.send(Chunk::Members { field: field.clone(), sets: lists.into_iter().map(set).collect() }).await?;
-            }
+    /// `options` are some values, each list with the place of its field.
+    async fn search_sets(&self, fields: &[Text], options: Vec<(usize, Vec<Text>)>) -> Result<()> {
+        let (mut keys, mut terms) = (Vec::new(), Vec::new());
+        for (field, values) in options {
+            keys.extend(self.keys.search_sets(&fields[field], &values));
+            terms.extend(values.into_iter().map(|value| (field, value)));
         }
-        if is_empty {
-            self.send(Chunk::Members { field, sets: vec![(NOTHING.into(), vec![NOTHING.into()])] }).await?;
+        let sizes = sets::sizes(self.redis, &keys).await?;
+        let mut reader = SetReader::new(keys, &sizes);
+        while let Some(mut lists) = reader.next(self.redis).await? {
+            for lists in lists.chunk_by_mut(|a, b| terms[a.0].0 == terms[b.0].0) {
+                let field = fields[terms[lists[0].0].0].clone();
+                let set = |(place, ids): &mut (usize, Vec<Id>)| {
+                    let ids = if sizes[*place] == 0 { vec![NOTHING.into()] } else { std::mem::take(ids) };
+                    (terms[*place].1.clone(), ids)
+                };
+                let sets = lists.iter_mut().map(set).collect();
+                self.send(Chunk::Members { field, sets }).await?;
+            }
         }
         Ok(())
     }

@@ -54,7 +54,9 @@ fn thinned_and_short_blocks_are_rebuilt_and_swollen_ones_trimmed() {
     rig.cached(7, &page(1));
     rig.db.insert(7, &vec![json!({"k": "v"}); 500]);
     rig.wait();
-    assert_eq!(rig.redis().get::<u32>(&format!("ZCARD {}", rig.redis().keys("fs:{sheet:7}:page:*")[0])), 200);
+    assert!(
+        (200..=250).contains(&rig.redis().get::<u32>(&format!("ZCARD {}", rig.redis().keys("fs:{sheet:7}:page:*")[0])))
+    );
 
     rig.db.run("DELETE FROM sheet_rows WHERE id > 11000 AND id % 100 <> 0");
     rig.wait();

@@ -1,5 +1,7 @@
 //! Counts the rows of a selection by value, for facets and dropdowns.
 
+use std::ops::Bound;
+
 use super::reader::{KEY_COST, ROW_COST, Reader, Source};
 use super::select::Selection;
 use super::view::Set;
@@ -84,19 +86,32 @@ impl Reader {
 
     /// Without a filter a count is a set's size, and values past the window need not be counted.
     async fn count_all(&self, field: &str, window: &ValueWindow) -> Result<Facet> {
-        let (dictionary, mut tally) = (self.dictionary(field).await?, Tally::new(field, window));
-        let values = dictionary.passing(&test_of(window)).await;
-        for values in values.chunks(VALUES_PER_READ) {
-            if tally.is_full() && !dictionary.may_list_unused() {
-                tally.facet.distinct += values.len();
-            } else if tally.is_full() && window.pattern.is_none() {
-                tally.facet.distinct = self.options(field).await? as usize;
-                break;
-            } else {
-                values.iter().zip(self.sizes(field, values).await?).for_each(|(value, count)| tally.add(value, count));
+        let mut tally = Tally::new(field, window);
+        if window.pattern.is_some() {
+            let dictionary = self.dictionary(field).await?;
+            for values in dictionary.passing(&test_of(window)).await.chunks(VALUES_PER_READ) {
+                match tally.is_full() && !dictionary.may_list_unused() {
+                    true => tally.facet.distinct += values.len(),
+                    false => self.add_sizes(field, values, &mut tally).await?,
+                }
             }
+            return Ok(tally.facet);
         }
-        Ok(tally.facet)
+        // With a limit of 0 only the names are wanted, which spares reading the values.
+        let dictionary = if tally.is_full() { None } else { Some(self.dictionary(field).await?) };
+        let mut start = Bound::Unbounded;
+        while let Some(dictionary) = dictionary.as_ref().filter(|_| !tally.is_full()) {
+            let values = dictionary.chunk(start.as_ref(), false, VALUES_PER_READ);
+            let Some(last) = values.last().cloned() else { return Ok(tally.facet) };
+            self.add_sizes(field, &values.into_iter().map(|value| value.text).collect::<Vec<_>>(), &mut tally).await?;
+            start = Bound::Excluded(last);
+        }
+        Ok(Facet { distinct: self.options(field).await? as usize, ..tally.facet })
+    }
+
+    async fn add_sizes(&self, field: &str, values: &[Text], tally: &mut Tally<'_>) -> Result<()> {
+        values.iter().zip(self.sizes(field, values).await?).for_each(|(value, count)| tally.add(value, count));
+        Ok(())
     }
 }
 

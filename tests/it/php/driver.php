@@ -6,6 +6,7 @@ use Facetsync\Facetsync;
 use Facetsync\FacetsyncException;
 
 require __DIR__ . '/../../../clients/php/Facetsync.php';
+require __DIR__ . '/../../../clients/php/FacetsyncException.php';
 
 $job = json_decode($argv[1], true);
 if ($job['cluster']) {
