@@ -139,7 +139,7 @@ impl Worker {
             Error::Setup(_) => tracing::error!(%error, "cannot go on until this is fixed"),
             _ => tracing::warn!(%error, "starting again from the checkpoint"),
         }
-        self.handover.doubts |= matches!(error, Error::MySql(_) | Error::Binlog(_) | Error::Timeout(_));
+
         self.connections = None;
     }
 

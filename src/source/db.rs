@@ -75,6 +75,10 @@ impl Db {
         Ok(rows.first().map(|row| row.text(1)))
     }
 
+    pub async fn uptime(&self) -> Result<Duration> {
+        Ok(Duration::from_secs(self.select_one("SHOW GLOBAL STATUS LIKE 'Uptime'").await?.number(1)))
+    }
+
     /// Fails unless the worker's own tables take writes. It changes no row.
     pub(crate) async fn require_writable(&self) -> Result<()> {
         for table in ["leases", "checkpoints", "tenants", "requests", "outbox"].map(|name| format!("facetsync_{name}"))

@@ -43,6 +43,10 @@ impl LeaseRow {
         self.expires_at > self.now
     }
 
+    pub fn since_marker(&self) -> Duration {
+        Duration::from_micros(self.now.saturating_sub(self.marker))
+    }
+
     /// Whether the last holder gave the lease back, after saving all that it had done.
     pub fn was_released(&self) -> bool {
         self.expires_at == 0

@@ -97,3 +97,17 @@ fn a_reindex_of_an_index_that_the_leader_lacks_gives_up() {
     rig.config["index"][0]["name"] = "other".into();
     assert!(rig.exits(2, "reindex").contains("not following the index \"other\""));
 }
+
+#[test]
+fn a_long_pause_of_the_worker_costs_no_comparison() {
+    let mut rig = Rig::new();
+    rig.db.insert(7, &sheets::few());
+    rig.start();
+    rig.daemons[0].signal(Signal::SIGSTOP);
+    rig.redis().run("CONFIG RESETSTAT");
+    pause(11_000);
+    rig.db.insert(7, &sheets::few());
+    rig.daemons[0].signal(Signal::SIGCONT);
+    rig.check();
+    assert_eq!(rig.redis().info("cmdstat_hscan"), "");
+}

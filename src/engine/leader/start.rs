@@ -32,8 +32,8 @@ use crate::store::stamp::{Stamp, claim_tenants};
 pub struct Handover {
     /// The backlog cannot be followed, for this reason.
     pub dropped: Option<Cause>,
-    /// MySQL failed, and may have lost changes that we have already applied.
-    pub doubts: bool,
+    /// MySQL may have lost changes that we applied, and the comparison that would show it has not finished.
+    doubts: bool,
     owed: BTreeMap<String, Owed>,
     /// The last term's epoch, and all that it read.
     read: Option<(u64, GtidSet)>,
@@ -153,8 +153,9 @@ impl Election {
         ledger.checkpoint().save(&self.lease).await?;
 
         let has_moved = stream.as_ref().zip(saved.position).is_some_and(|((server, _), saved)| *server != saved.server);
+        let has_restarted = self.db.uptime().await? <= self.before.since_marker();
+        let doubts = (handover.doubts || has_moved || has_restarted) && !ledger.owes_everything();
         let Self { searcher, holder, db, redis, lease, .. } = self;
-        let doubts = handover.doubts || has_moved;
         Ok(Start { searcher, holder, db, lease, redis, indexes, ledger, stamps, unproven, stream, triggers, doubts })
     }
 

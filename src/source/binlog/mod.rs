@@ -32,6 +32,7 @@ use crate::model::scope::Cause;
 
 /// The server sends a heartbeat every two seconds.
 const SILENCE: Duration = Duration::from_secs(10);
+const GRACE: Duration = Duration::from_millis(200);
 /// So that a flood of other tables' events still moves the checkpoint.
 const MAX_EVENTS: usize = 10_000;
 const ER_MASTER_FATAL_ERROR_READING_BINLOG: u16 = 1236;
@@ -71,6 +72,7 @@ impl Binlog {
     /// Waits for news, and then takes what has arrived, up to a batch.
     pub async fn next(&mut self) -> Result<Feed> {
         let mut feed = Feed::new(self.tables.len());
+
         let mut event = tokio::select! {
             biased;
             event = self.stream.next() => Some(event),
@@ -78,7 +80,11 @@ impl Binlog {
                 self.ahead.push_back(barrier);
                 None
             }
-            () = sleep_until(self.heard_at + SILENCE) => return Err(Error::Timeout("the binlog has gone silent".into())),
+            () = sleep_until(self.heard_at + SILENCE) => {
+                // If it is we who were held up, something has arrived meanwhile.
+                let silent = |_| Error::Timeout("the binlog has gone silent".into());
+                Some(tokio::time::timeout(GRACE, self.stream.next()).await.map_err(silent)?)
+            }
         };
         for _ in 0..MAX_EVENTS {
             let Some(next) = event.take().or_else(|| self.stream.next().now_or_never()) else { break };

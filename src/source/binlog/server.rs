@@ -77,7 +77,7 @@ pub async fn stream(db: &Db, server: &str, from: &Position) -> Result<BinlogStre
             return Err(Error::Interrupted("mysql.url led to two different servers".into()));
         }
         let settings = "SET @master_heartbeat_period = 2000000000, @source_heartbeat_period = 2000000000, \
-            @mariadb_slave_capability = 4, wait_timeout = 3600";
+            @mariadb_slave_capability = 4, wait_timeout = 3600, net_write_timeout = 3600";
         connection.query_drop(settings).await?;
 
         // Two streams with one id would throw each other out.
