@@ -18,29 +18,37 @@
 //! |---|---|
 //! | `cli` | the commands, one file each |
 //! | `http` | routes, errors and the explorer |
-//! | `engine` | following, reconciling, searching |
-//! | `source`, `store`, `sheet` | all that touches MySQL, Redis and spreadsheet files |
+//! | `worker` | stands by, leads, and starts over after an error |
+//! | `admin`, `transfer` | `doctor`, `status`, `verify`, `explain` and `wait`; spreadsheet files |
+//! | `sync` | the leader: follows MySQL, reconciles, and writes the index |
+//! | `search` | answers queries |
+//! | `coordination` | the lease, the checkpoint and reindex requests |
+//! | `mysql`, `redis` | all that touches the two servers |
 //! | `query`, `model` | pure logic: conditions and order; rows, terms and diffs |
 
+mod admin;
 #[doc(hidden)]
 pub mod cli;
 pub mod config;
-mod engine;
+mod coordination;
 mod error;
 mod http;
 mod model;
+mod mysql;
 mod query;
-mod sheet;
-mod source;
-mod store;
+mod redis;
+mod search;
+mod sync;
+mod transfer;
+mod worker;
 
 pub use tokio_util::sync::CancellationToken;
 
+pub use self::admin::wait::wait;
 pub use self::config::Config;
-pub use self::engine::search::Searcher;
-pub use self::engine::wait::wait;
-pub use self::engine::worker::Worker;
 pub use self::error::{Error, Result};
 #[doc(hidden)]
 pub use self::model::scope::Cause;
 pub use self::query::{Facet, FacetValue, Hit, Options, OptionsQuery, Page, Query, State};
+pub use self::search::Searcher;
+pub use self::worker::Worker;

@@ -1,6 +1,6 @@
 use super::Verdict;
 use super::terminal::print;
-use crate::engine::doctor::{Diagnosis, doctor};
+use crate::admin::doctor::{Diagnosis, doctor};
 use crate::{Config, Result};
 
 pub async fn run(config: &Config) -> Result<Verdict> {

@@ -1,6 +1,6 @@
 use super::Target;
 use super::terminal::print;
-use crate::engine::explain::explain;
+use crate::admin::explain::explain;
 use crate::{Config, Result, Searcher};
 
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use encoding_rs::Encoding;
 
 use super::terminal::{Progress, print};
 use super::{Target, assignment};
-use crate::engine::import::{Dates, Import, Layout, SheetOptions, import};
+use crate::transfer::import::{Dates, Import, Layout, SheetOptions, import};
 use crate::{Config, Result};
 
 #[derive(clap::Args)]

@@ -1,5 +1,5 @@
 use super::terminal::print;
-use crate::source::db::Db;
+use crate::mysql::db::Db;
 use crate::{Config, Result};
 
 pub async fn run(config: &Config) -> Result<()> {

@@ -1,8 +1,8 @@
 use super::terminal::print_raw;
 use crate::config::SourceKind;
-use crate::source::db::Db;
-use crate::source::outbox::triggers;
-use crate::source::table::Table;
+use crate::mysql::db::Db;
+use crate::mysql::outbox::triggers;
+use crate::mysql::table::Table;
 use crate::{Config, Result};
 
 const PREAMBLE: &str = "-- Fills facetsync_outbox. Print and apply it again after changing a key or a foreign key.\n";

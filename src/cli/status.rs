@@ -1,5 +1,5 @@
 use super::terminal::{print, print_json};
-use crate::engine::status::{IndexStatus, status};
+use crate::admin::status::{IndexStatus, status};
 use crate::{Config, Result, Searcher};
 
 const LARGEST: usize = 5;

@@ -1,6 +1,6 @@
 use super::terminal::{Progress, print};
 use super::{Part, Verdict};
-use crate::engine::verify::{MAX_ROWS, verify};
+use crate::admin::verify::{MAX_ROWS, verify};
 use crate::{Config, Result, Searcher};
 
 const MAX_LINES: usize = 100;

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::engine::wait::{DEFAULT_TIMEOUT_SECONDS, wait};
+use crate::admin::wait::{DEFAULT_TIMEOUT_SECONDS, wait};
 use crate::{Config, Error, Result, Searcher};
 
 #[derive(clap::Args)]

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
 use super::error::Failure;
-use crate::engine::search::Searcher;
+use crate::search::Searcher;
 
 pub async fn data(searcher: State<Searcher>, request: Request, next: Next) -> Response {
     let Some(token) = &searcher.config().http.token else { return host(searcher, request, next).await };

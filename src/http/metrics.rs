@@ -6,9 +6,9 @@ use axum::extract::State;
 use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
-use crate::engine::search::Searcher;
 use crate::error::{Error, Result};
 use crate::query;
+use crate::search::Searcher;
 
 const COMMIT_SECONDS: &[f64] = &[0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 1.0];
 const UPKEEP: Duration = Duration::from_secs(5);

@@ -16,9 +16,9 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use self::metrics::Metrics;
-use crate::engine::search::Searcher;
 use crate::error::{Error, Result};
 use crate::query::MAX_QUERY_BYTES;
+use crate::search::Searcher;
 
 /// How long open requests get to finish on a stop.
 const GRACE: Duration = Duration::from_secs(3);

@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::error::Failure;
-use crate::engine::search::Searcher;
-use crate::engine::status::{self, Status};
-use crate::engine::wait::{self, DEFAULT_TIMEOUT_SECONDS};
+use crate::admin::status::{self, Status};
+use crate::admin::wait::{self, DEFAULT_TIMEOUT_SECONDS};
 use crate::error::Error;
 use crate::query::{self, Options, OptionsQuery, Page, Query};
+use crate::search::Searcher;
 
 const MAX_WAIT_SECONDS: f64 = 3600.0;
 

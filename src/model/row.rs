@@ -113,14 +113,14 @@ impl IdKind {
 
 /// What it takes to read an index back. It is stored in Redis, so that readers need no MySQL.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Shape {
+pub struct IndexSchema {
     pub ids: IdKind,
     pub has_order_column: bool,
     pub has_columns: bool,
     pub fields: FieldRules,
 }
 
-impl Shape {
+impl IndexSchema {
     pub fn is_ordered_by_id(&self) -> bool {
         !self.has_order_column && self.ids != IdKind::Text
     }

@@ -7,7 +7,7 @@ use super::filter::{Clause, Test};
 use super::order::Member;
 use crate::model::diff::Delta;
 use crate::model::pattern::fold;
-use crate::model::row::{Row, Shape};
+use crate::model::row::{IndexSchema, Row};
 use crate::model::{HashMap, Text};
 
 /// Pages past this row are evaluated uncached.
@@ -43,7 +43,7 @@ impl Block {
         Some((end + 2 * page_size).max(10 * page_size).clamp(200, MAX_BLOCK_ROWS))
     }
 
-    pub fn member_of(&self, row: Option<&Row>, shape: &Shape) -> Option<Member> {
+    pub fn member_of(&self, row: Option<&Row>, shape: &IndexSchema) -> Option<Member> {
         row.filter(|row| self.listing.filter.matches(row)).map(|row| self.listing.sort.member_of(row, shape))
     }
 
@@ -105,7 +105,7 @@ impl Blocks {
     }
 
     /// Updates the blocks that the rows touch, and returns what changed in each.
-    pub fn apply(&mut self, deltas: &[Delta], shape: &Shape) -> Vec<(Text, Edit)> {
+    pub fn apply(&mut self, deltas: &[Delta], shape: &IndexSchema) -> Vec<(Text, Edit)> {
         let triggers = self.triggers.get_or_insert_with(|| Triggers::new(&self.blocks));
         let blocks: Vec<_> = triggers.names.iter().map(|name| &self.blocks[name]).collect();
         let mut edits: HashMap<usize, Edit> = HashMap::default();
@@ -224,7 +224,7 @@ mod tests {
         fn a_block_stays_the_head_of_its_result(
             commits in prop::collection::vec(prop::collection::btree_map(0..12u8, prop::option::of("[ab][1-3]"), 1..8), 1..20),
         ) {
-            let shape = Shape::default();
+            let shape = IndexSchema::default();
             let conditions = [json!(["a1", "b2"]), json!({"match": "A*"}), json!({"gt": "a2"}), json!({"not": "b1"})];
             let mut blocks = Blocks::default();
             for condition in &conditions {

@@ -4,7 +4,7 @@
 //! for a descending sort; the last two let the page script cut the id out without knowing the rest.
 
 use crate::error::{Error, Result};
-use crate::model::row::{Row, Shape};
+use crate::model::row::{IndexSchema, Row};
 use crate::model::text::Natural;
 use crate::model::{Text, fingerprint};
 
@@ -32,7 +32,7 @@ pub enum Key {
 }
 
 impl Sort {
-    pub fn member_of(&self, row: &Row, shape: &Shape) -> Member {
+    pub fn member_of(&self, row: &Row, shape: &IndexSchema) -> Member {
         let key = match &self.field {
             None => Self::key_of_score(row.score, shape),
             Some(field) => {
@@ -43,11 +43,11 @@ impl Sort {
         self.member(&key, &row.id, shape)
     }
 
-    pub fn key_of_score(score: f64, shape: &Shape) -> Key {
+    pub fn key_of_score(score: f64, shape: &IndexSchema) -> Key {
         if shape.is_ordered_by_id() { Key::Id } else { Key::Score(score) }
     }
 
-    pub fn member(&self, key: &Key, id: &str, shape: &Shape) -> Member {
+    pub fn member(&self, key: &Key, id: &str, shape: &IndexSchema) -> Member {
         let mut bytes = Vec::with_capacity(id.len() + 10);
         match key {
             Key::Id => {}
@@ -70,7 +70,7 @@ impl Sort {
     }
 
     /// The key inside a member, if it is one of this sort.
-    pub fn key_in(&self, member: &[u8], shape: &Shape) -> Option<Key> {
+    pub fn key_in(&self, member: &[u8], shape: &IndexSchema) -> Option<Key> {
         let bytes: Vec<u8> = member.iter().map(|byte| byte ^ self.mask()).collect();
         let key = match (&self.field, bytes.as_slice()) {
             (None, _) => Self::key_of_score(unordered(*bytes.first_chunk()?), shape),
@@ -146,7 +146,7 @@ mod tests {
             rows in [(proptest::option::of("[-01.a\0é]{1,3}"), -20i64..20), (proptest::option::of("[-01.a\0é]{1,3}"), -20i64..20)],
             descending: bool,
         ) {
-            let shape = Shape { ids: IdKind::Signed, ..Shape::default() };
+            let shape = IndexSchema { ids: IdKind::Signed, ..IndexSchema::default() };
             let sort = Sort { field: Some("f".into()), descending };
             let [a, b] = rows.map(|(value, id)| (value.map(Natural::new), id));
             let key = |row: &(Option<Natural>, i64)| row.0.clone().map_or(Key::Blank, Key::Value);

@@ -1,0 +1,61 @@
+//! One row on both sides, for whoever asks "why is it not in the results?".
+
+use crate::error::Result;
+use crate::model::row::{Id, REASON, Stale, Tenant};
+use crate::model::terms::LINK_MARK;
+use crate::mysql::db::Db;
+use crate::mysql::select::reread;
+use crate::mysql::table::Table;
+use crate::redis::{inspect, rows};
+use crate::search::Searcher;
+
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The document as it should be stored, or why the tenant should not have the row.
+    pub mysql: Result<String, String>,
+    pub copy: Option<String>,
+    /// The search sets that either side puts the row in.
+    pub sets: Vec<Membership>,
+    pub differences: Vec<String>,
+}
+
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Membership {
+    pub key: String,
+    pub is_expected: bool,
+    pub is_member: bool,
+}
+
+pub async fn explain(searcher: &Searcher, index: &str, tenant: &str, id: &str) -> Result<Explanation> {
+    let (config, tenant, id) = (searcher.config(), Tenant::named(tenant), Id::from(id));
+    let (index, db) = (config.position_of(Some(index))?, Db::connect(config).await?);
+    let table = Table::load(&db, &config.indexes[index], config.mysql.source).await?;
+    let (redis, keys) =
+        (searcher.access().redis().ignoring_wrong_types(), searcher.access().keys[index].tenant(&tenant));
+
+    let record = reread(&db, &table, &[Stale { was: None, id: id.clone() }]).await?.remove(0).record;
+    let expected = record.in_tenant(&tenant).map(|row| &**row);
+    let copy = rows::copies(&redis, &keys, &table.shape, std::slice::from_ref(&id)).await?.remove(0);
+    let mut terms: Vec<_> = expected.into_iter().chain(&copy).flat_map(|row| row.terms.iter()).collect();
+    terms.sort_unstable();
+    terms.dedup();
+    let differences = inspect::differences(&redis, &keys, &id, expected, &terms).await?;
+    terms.retain(|(field, _)| !field.starts_with(LINK_MARK));
+    let found = inspect::presence(&redis, &keys, &id, &terms).await?.terms;
+    let sets = terms.iter().zip(found).map(|(&term, found)| Membership {
+        key: keys.search(term),
+        is_expected: expected.is_some_and(|row| row.terms.contains(term)),
+        is_member: found.has_row,
+    });
+
+    let text = |json: &[u8]| String::from_utf8_lossy(json).into_owned();
+    let mysql = match (expected, &record.row, &record.note) {
+        (Some(row), ..) => Ok(text(&row.json)),
+        (_, Some((owner, _)), _) => Err(format!("the row belongs to {owner}")),
+        (_, _, Some(note)) => Err(format!("the row is skipped: {}", note.terms.values(REASON).collect::<String>())),
+        _ => Err("there is no such row, or it is soft-deleted".into()),
+    };
+    Ok(Explanation { mysql, copy: copy.as_ref().map(|copy| text(&copy.json)), sets: sets.collect(), differences })
+}

@@ -1,0 +1,142 @@
+//! What Redis says about each index.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::model::document::Flaw;
+use crate::model::row::{Note, REASON, Tenant};
+use crate::query::State;
+use crate::redis::connection::Redis;
+pub use crate::redis::index_meta::Progress;
+use crate::redis::index_meta::{self, Summary};
+use crate::redis::keys::IndexKeys;
+use crate::redis::{rows, sets};
+use crate::search::Searcher;
+
+const LARGEST: usize = 10;
+const EXAMPLES: usize = 10;
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Status {
+    pub indexes: Vec<IndexStatus>,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct IndexStatus {
+    pub name: String,
+    pub state: State,
+    pub leader: Option<String>,
+    pub position: Option<String>,
+    pub lag_seconds: Option<f64>,
+    pub reconcile: Option<Progress>,
+    pub problem: Option<String>,
+    pub rows: u64,
+    pub tenants: usize,
+    pub cached_pages: usize,
+    pub skipped_rows: u64,
+    /// The skipped rows, and those whose document is not an object, by reason.
+    pub odd_rows: BTreeMap<String, OddRows>,
+    pub largest_tenants: Vec<TenantSize>,
+    /// By number of values, within the largest tenants.
+    pub largest_fields: Vec<FieldSize>,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct OddRows {
+    pub count: u64,
+    /// Some of their ids.
+    pub ids: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct TenantSize {
+    pub tenant: String,
+    pub rows: u64,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct FieldSize {
+    pub tenant: String,
+    pub field: String,
+    pub values: u64,
+}
+
+pub async fn status(searcher: &Searcher) -> Result<Status> {
+    let mut indexes = Vec::new();
+    for keys in &searcher.access().keys {
+        indexes.push(searcher.access().retrying(|redis| index_status(redis, keys)).await?);
+    }
+    Ok(Status { indexes })
+}
+
+async fn index_status(redis: Redis, keys: &IndexKeys) -> Result<IndexStatus> {
+    let (summary, redis) = (Summary::read(&redis, keys).await?, redis.ignoring_wrong_types());
+    let mut tenants = tenant_sizes(&redis, keys).await?;
+    let (rows, tenant_count) = (tenants.iter().map(|tenant| tenant.rows).sum(), tenants.len());
+    tenants.truncate(LARGEST);
+    let odd_rows = odd_rows(&redis, keys).await?;
+    let skipped = odd_rows.iter().filter(|(reason, _)| *reason != Note::Document(Flaw::NotAnObject).reason());
+    let (state, beat) = (summary.state(), summary.beat);
+    Ok(IndexStatus {
+        name: keys.name.clone(),
+        state,
+        leader: beat.as_ref().map(|beat| beat.leader.clone()),
+        position: beat.as_ref().and_then(|beat| beat.position.clone()),
+        lag_seconds: beat.as_ref().map(|beat| beat.lag_seconds),
+        reconcile: beat.as_ref().and_then(|beat| beat.reconcile),
+        cached_pages: beat.as_ref().map_or(0, |beat| beat.cached_pages),
+        problem: beat.and_then(|beat| beat.problem),
+        rows,
+        tenants: tenant_count,
+        skipped_rows: skipped.map(|(_, rows)| rows.count).sum(),
+        odd_rows,
+        largest_fields: largest_fields(&redis, keys, &tenants).await?,
+        largest_tenants: tenants,
+    })
+}
+
+/// Those that have rows, the largest first.
+async fn tenant_sizes(redis: &Redis, keys: &IndexKeys) -> Result<Vec<TenantSize>> {
+    let tenants = index_meta::tenants(redis, keys).await?;
+    let sizes = rows::counts(redis, tenants.iter().map(|tenant| keys.tenant(tenant))).await?;
+    let size = |(tenant, rows)| match tenant {
+        Tenant::Named(name) if rows > 0 => Some(TenantSize { tenant: name.into(), rows }),
+        _ => None,
+    };
+    let mut sizes: Vec<_> = tenants.into_iter().zip(sizes).filter_map(size).collect();
+    sizes.sort_by_key(|size| std::cmp::Reverse(size.rows));
+    Ok(sizes)
+}
+
+async fn largest_fields(redis: &Redis, keys: &IndexKeys, tenants: &[TenantSize]) -> Result<Vec<FieldSize>> {
+    let mut largest = Vec::new();
+    for TenantSize { tenant, .. } in tenants {
+        let keys = keys.tenant(&Tenant::named(tenant));
+        let fields = sets::members(redis, keys.fields()).await?;
+        let sizes = sets::sizes(redis, &fields.iter().map(|field| keys.options(field)).collect::<Vec<_>>()).await?;
+        largest.extend(fields.into_iter().zip(sizes).map(|(field, values)| FieldSize {
+            tenant: tenant.clone(),
+            field: field.into(),
+            values,
+        }));
+    }
+    largest.sort_by_key(|size| std::cmp::Reverse(size.values));
+    largest.truncate(LARGEST);
+    Ok(largest)
+}
+
+async fn odd_rows(redis: &Redis, keys: &IndexKeys) -> Result<BTreeMap<String, OddRows>> {
+    let (keys, mut odd) = (keys.tenant(&Tenant::Notes), BTreeMap::new());
+    for reason in sets::members(redis, keys.options(REASON)).await? {
+        let (count, ids) = sets::examples(redis, &keys.search((REASON, &reason)), EXAMPLES).await?;
+        odd.insert(reason.into(), OddRows { count, ids });
+    }
+    Ok(odd)
+}

@@ -1,0 +1,191 @@
+//! Names the rows that differ between MySQL and Redis.
+//!
+//! A suspect is reported only if it stands still in MySQL while the worker catches up, and Redis
+//! differs all the same; so live writes raise no false alarms.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::wait::wait_for;
+use crate::error::Result;
+use crate::model::Text;
+use crate::model::row::{Id, Stale, Tenant};
+use crate::model::scope::Scope;
+use crate::model::sketch::Fact;
+use crate::mysql::db::Db;
+use crate::mysql::select::{IDS_PER_SELECT, Walk, reread};
+use crate::mysql::table::Table;
+use crate::redis::inspect;
+use crate::redis::scan::Depth;
+use crate::redis::stamp::Stamp;
+use crate::search::Searcher;
+use crate::sync::compare::{Comparison, OnProgress};
+
+/// The search stops after this many rows.
+pub const MAX_ROWS: usize = 1000;
+/// A row that flips between two values can look still; not this many times running.
+const MAX_ROUNDS: usize = 8;
+const CATCH_UP: Duration = Duration::from_secs(300);
+
+/// Each row with the sets that it was seen in.
+type Suspects = BTreeMap<(Tenant, Id), Vec<(Text, Text)>>;
+
+/// What is wrong with each row that differs.
+#[derive(Debug, Default)]
+pub struct Differences {
+    pub(crate) rows: BTreeMap<(Tenant, Id), Vec<String>>,
+}
+
+impl Differences {
+    pub fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// One line for each thing that differs.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.rows.iter().flat_map(|((tenant, id), problems)| {
+            let row = if id.is_empty() { String::new() } else { format!(", row {id:?}") };
+            problems.iter().map(move |problem| format!("{tenant}{row}: {problem}"))
+        })
+    }
+
+    pub(crate) fn scope(&self) -> Scope {
+        if self.count() >= MAX_ROWS {
+            Scope::All
+        } else {
+            Scope::of(self.rows.keys().map(|(tenant, _)| tenant.clone()))
+        }
+    }
+}
+
+/// Compares one index, or one tenant of it. `progress` is told the rows read and the rows expected.
+pub async fn verify(
+    searcher: &Searcher,
+    index: &str,
+    tenant: Option<&str>,
+    progress: impl Fn(u64, u64) + Sync,
+) -> Result<Differences> {
+    let (config, scope) = (searcher.config(), &Scope::named(tenant));
+    let (index, db) = (config.position_of(Some(index))?, &Db::connect(config).await?);
+    let table = &Table::load(db, &config.indexes[index], config.mysql.source).await?;
+    let (redis, keys) = (&searcher.access().redis(), &searcher.access().keys[index]);
+    catch_up(searcher, index).await?;
+    let comparison = Comparison { db, redis, table, keys, scope, is_paced: false };
+    differences(searcher, index, &comparison, &|rows| progress(rows, table.estimated_rows)).await
+}
+
+pub(crate) async fn differences(
+    searcher: &Searcher,
+    index: usize,
+    comparison: &Comparison<'_>,
+    progress: OnProgress<'_>,
+) -> Result<Differences> {
+    let sketch = comparison.sketch(progress).await?;
+    let mut trial = Trial { searcher, index, comparison, suspects: Suspects::new(), found: Differences::default() };
+    let Some(scope) = comparison.narrowed_to(&sketch) else { return Ok(trial.found) };
+
+    let (mut walk, mut pace) = (Walk::new(comparison.table, &scope), comparison.pace());
+    while let Some(rows) = walk.next(comparison.db).await?.filter(|_| !trial.is_over()) {
+        for record in rows.records(|id| sketch.suspects(id)) {
+            for (tenant, _) in record.entries().filter(|(tenant, _)| comparison.scope.contains(tenant)) {
+                trial.suspects.entry((tenant.clone(), record.id.clone())).or_default();
+            }
+        }
+        trial.hear(IDS_PER_SELECT).await?;
+        pace.rest().await;
+    }
+    let mut scan = comparison.scan(sketch.suspect_tenants(), Depth::Everything);
+    while let Some((tenant, chunk)) = scan.next().await?.filter(|_| !trial.is_over()) {
+        for (id, fact) in chunk.facts().filter(|(id, _)| sketch.suspects(id)) {
+            let seen_in = trial.suspects.entry((tenant.clone(), id.into())).or_default();
+            if let Fact::Member((field, value)) = fact {
+                seen_in.push((field.into(), value.into()));
+            }
+        }
+        trial.hear(IDS_PER_SELECT).await?;
+    }
+    trial.hear(1).await?;
+    Ok(trial.found)
+}
+
+/// Without a worker there is nothing to wait for, and whatever differs does so for good.
+async fn catch_up(searcher: &Searcher, index: usize) -> Result<()> {
+    let has_worker = || async { searcher.access().summary(index).await.map(|summary| summary.beat.is_some()) };
+    let worker_gone = async {
+        while has_worker().await? {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        Ok(())
+    };
+    if !has_worker().await? {
+        return Ok(());
+    }
+    tokio::select! {
+        caught_up = wait_for(searcher, std::slice::from_ref(&index), CATCH_UP) => caught_up,
+        gone = worker_gone => gone,
+    }
+}
+
+struct Trial<'a> {
+    searcher: &'a Searcher,
+    index: usize,
+    comparison: &'a Comparison<'a>,
+    suspects: Suspects,
+    found: Differences,
+}
+
+impl Trial<'_> {
+    fn is_over(&self) -> bool {
+        self.found.count() >= MAX_ROWS
+    }
+
+    /// Decides on the suspects in batches, for as long as there are `at_least` of them.
+    async fn hear(&mut self, at_least: usize) -> Result<()> {
+        while self.suspects.len() >= at_least && !self.is_over() {
+            let mut batch: Suspects = std::iter::from_fn(|| self.suspects.pop_first()).take(IDS_PER_SELECT).collect();
+            let (mut problems, mut stamps) = (Vec::new(), Vec::new());
+            for round in 0..MAX_ROUNDS {
+                problems = self.examine(&mut batch, round > 0).await?;
+                let earlier = std::mem::replace(&mut stamps, self.versions(&batch).await?);
+                if batch.is_empty() || round > 1 && earlier == stamps {
+                    break;
+                }
+            }
+            for (row, mut problems) in batch.into_keys().zip(problems) {
+                let known = self.found.rows.entry(row).or_default();
+                problems.retain(|problem| !known.contains(problem));
+                known.extend(problems);
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the suspects that differ although they stood still, and returns what is wrong with each.
+    async fn examine(&self, batch: &mut Suspects, waits: bool) -> Result<Vec<Vec<String>>> {
+        let Comparison { db, redis, table, keys, .. } = *self.comparison;
+        let stale: Vec<_> = batch.keys().map(|(_, id)| Stale { was: None, id: id.clone() }).collect();
+        let before = reread(db, table, &stale).await?;
+        if waits {
+            catch_up(self.searcher, self.index).await?;
+        }
+        let mut problems = Vec::new();
+        for (((tenant, id), seen_in), change) in batch.iter().zip(&before) {
+            let seen_in: Vec<_> = seen_in.iter().map(|(field, value)| (field.as_str(), value.as_str())).collect();
+            let expected = change.record.in_tenant(tenant).map(|row| &**row);
+            problems.push(inspect::differences(redis, &keys.tenant(tenant), id, expected, &seen_in).await?);
+        }
+        for ((problems, before), after) in problems.iter_mut().zip(before).zip(reread(db, table, &stale).await?) {
+            problems.retain(|_| before.record.is_same(&after.record));
+        }
+        let mut verdicts = problems.iter();
+        batch.retain(|_, _| verdicts.next().is_some_and(|problems| !problems.is_empty()));
+        problems.retain(|problems| !problems.is_empty());
+        Ok(problems)
+    }
+
+    async fn versions(&self, batch: &Suspects) -> Result<Vec<Option<u64>>> {
+        let mut keys: Vec<_> = batch.keys().map(|(tenant, _)| self.comparison.keys.tenant(tenant).stamp()).collect();
+        keys.dedup();
+        Ok(Stamp::read(self.comparison.redis, keys).await?.into_iter().map(|stamp| Some(stamp?.version)).collect())
+    }
+}

@@ -1,0 +1,106 @@
+//! The lease: one row that says who may write to Redis.
+//!
+//! It lives in MySQL because Redis can evict or roll back its own keys, and is a row with a deadline
+//! because a frozen process would keep a `GET_LOCK`. Every step is one statement, so that a frozen
+//! process holds no lock either.
+
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+use crate::mysql::db::{Db, binary, timed, within};
+
+pub const LEASE: Duration = Duration::from_secs(6);
+const NOW: &str = "CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS UNSIGNED)";
+
+/// The row as it stands. Times are microseconds on MySQL's clock.
+#[derive(Clone, Debug)]
+pub struct LeaseRow {
+    pub source: String,
+    pub holder: String,
+    pub epoch: u64,
+    pub marker: u64,
+    expires_at: u64,
+    now: u64,
+}
+
+impl LeaseRow {
+    pub async fn read(db: &Db) -> Result<Self> {
+        let sql = format!(
+            "SELECT source, holder, epoch, marker, expires_at, {NOW} FROM facetsync_leases WHERE prefix = {}",
+            binary(&db.prefix)
+        );
+        loop {
+            if let Some(row) = db.select(&sql).await?.first() {
+                let [epoch, marker, expires_at, now] = [2, 3, 4, 5].map(|column| row.number(column));
+                return Ok(Self { source: row.text(0), holder: row.text(1), epoch, marker, expires_at, now });
+            }
+            let insert = sqlx::query("INSERT IGNORE INTO facetsync_leases (prefix, source) VALUES (?, ?)");
+            timed(insert.bind(&db.prefix).bind(format!("{:032x}", fastrand::u128(..))).execute(&db.pool)).await?;
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.expires_at > self.now
+    }
+
+    pub fn since_marker(&self) -> Duration {
+        Duration::from_micros(self.now.saturating_sub(self.marker))
+    }
+
+    /// Whether the last holder gave the lease back, after saving all that it had done.
+    pub fn was_released(&self) -> bool {
+        self.expires_at == 0
+    }
+
+    /// Takes the lease with an epoch above `floor`, unless somebody else holds it or gets there first.
+    pub async fn acquire(&self, db: &Db, holder: &str, floor: u64) -> Result<Option<Lease>> {
+        if self.is_held() && self.holder != holder {
+            return Ok(None);
+        }
+        let epoch = self.now.max(self.epoch.max(floor) + 1);
+        let update = sqlx::query(
+            "UPDATE facetsync_leases SET holder = ?, epoch = ?, expires_at = ? \
+             WHERE prefix = ? AND epoch = ? AND expires_at = ?",
+        );
+        let update = update.bind(holder).bind(epoch).bind(self.now + LEASE.as_micros() as u64);
+        let done = timed(update.bind(&db.prefix).bind(self.epoch).bind(self.expires_at).execute(&db.pool)).await?;
+        Ok((done.rows_affected() == 1).then(|| Lease { db: db.clone(), epoch }))
+    }
+}
+
+#[derive(Clone)]
+pub struct Lease {
+    pub(super) db: Db,
+    pub epoch: u64,
+}
+
+impl Lease {
+    /// Renews the lease and returns a new marker.
+    ///
+    /// A commit reaches the binlog before `SELECT` can see it. Commits become visible in the order of
+    /// the binlog, though, so once this write returns, everything logged before it is visible.
+    pub async fn mark(&self) -> Result<u64> {
+        let marker = format!("marker = LAST_INSERT_ID(GREATEST(marker + 1, {NOW}))");
+        self.update(&format!("{marker}, expires_at = {NOW} + {}", LEASE.as_micros())).await
+    }
+
+    /// Lets a standby start at once.
+    pub async fn release(&self, saved_everything: bool) -> Result<()> {
+        self.update(if saved_everything { "expires_at = 0" } else { "expires_at = 1" }).await.map(drop)
+    }
+
+    pub async fn confirm(&self) -> Result<()> {
+        if LeaseRow::read(&self.db).await?.epoch == self.epoch { Ok(()) } else { Err(lost()) }
+    }
+
+    async fn update(&self, assignments: &str) -> Result<u64> {
+        let sql = format!("UPDATE facetsync_leases SET {assignments} WHERE prefix = ? AND epoch = ?");
+        let update = sqlx::query(sqlx::AssertSqlSafe(sql)).bind(&self.db.prefix).bind(self.epoch);
+        let done = within(2 * LEASE, update.execute(&self.db.pool)).await?;
+        if done.rows_affected() == 1 { Ok(done.last_insert_id()) } else { Err(lost()) }
+    }
+}
+
+pub(super) fn lost() -> Error {
+    Error::Interrupted("another worker has taken the lease".into())
+}

@@ -1,0 +1,93 @@
+//! Splits a row event into its row images, borrowing each document from the event.
+
+use std::io;
+
+use mysql_async::binlog::events::{RowsEventData, TableMapEvent};
+use mysql_async::binlog::value::BinlogValue;
+use mysql_async::consts::ColumnType;
+use mysql_common::io::ParseBuf;
+
+use crate::model::Text;
+use crate::mysql::column::{Column, Undecodable};
+
+/// How the columns of a table are encoded, from its table map.
+pub struct Layout(Vec<(ColumnType, Vec<u8>)>);
+
+/// A value for each column of the table; nothing for one that was not logged.
+pub struct Image<'a> {
+    values: Vec<Option<BinlogValue<'a>>>,
+    pub bytes: usize,
+}
+
+pub struct RowChange<'a> {
+    pub before: Option<Image<'a>>,
+    pub after: Option<Image<'a>>,
+}
+
+impl Layout {
+    pub fn new(map: &TableMapEvent<'_>) -> Option<Self> {
+        let column = |place| match map.get_column_type(place).ok()?? {
+            // The hidden column of a multi-valued index, which is logged as JSON.
+            ColumnType::MYSQL_TYPE_TYPED_ARRAY => Some((ColumnType::MYSQL_TYPE_BLOB, vec![4])),
+            kind => Some((kind, map.get_column_metadata(place)?.to_vec())),
+        };
+        (0..map.columns_count() as usize).map(column).collect::<Option<_>>().map(Self)
+    }
+
+    pub fn rows<'a>(&'a self, event: &'a RowsEventData<'a>) -> io::Result<Vec<RowChange<'a>>> {
+        let logged = [event.columns_before_image(), event.columns_after_image()];
+        let [before, after] =
+            logged.map(|bits| Some(bits?.iter_ones().filter(|&place| place < self.0.len()).collect::<Vec<_>>()));
+        let may_be_partial = matches!(event, RowsEventData::PartialUpdateRowsEvent(_));
+        let (mut rest, mut rows) = (ParseBuf(event.rows_data()), Vec::new());
+        while !rest.is_empty() {
+            let start = rest.len();
+            let before = before.as_ref().map(|logged| self.image(&mut rest, logged, false)).transpose()?;
+            let after = after.as_ref().map(|logged| self.image(&mut rest, logged, may_be_partial)).transpose()?;
+            if rest.len() == start {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
+            rows.push(RowChange { before, after });
+        }
+        Ok(rows)
+    }
+
+    fn image<'a>(&'a self, rest: &mut ParseBuf<'a>, logged: &[usize], may_be_partial: bool) -> io::Result<Image<'a>> {
+        let start = rest.len();
+        let documents_before =
+            |place| self.0[..place].iter().filter(|(kind, _)| *kind == ColumnType::MYSQL_TYPE_JSON).count();
+        let has_partials =
+            may_be_partial && rest.checked_eat_lenenc_int().ok_or(io::ErrorKind::UnexpectedEof)? & 1 == 1;
+        let partials: &[u8] = if has_partials { rest.parse(documents_before(self.0.len()).div_ceil(8))? } else { &[] };
+        let nulls: &[u8] = rest.parse(logged.len().div_ceil(8))?;
+
+        let mut values = vec![None; self.0.len()];
+        for (nth, &place) in logged.iter().enumerate() {
+            let (kind, metadata) = &self.0[place];
+            let is_partial =
+                has_partials && *kind == ColumnType::MYSQL_TYPE_JSON && bit(partials, documents_before(place));
+            values[place] = Some(match bit(nulls, nth) {
+                true => BinlogValue::Value(mysql_async::Value::NULL),
+                false => rest.parse((*kind, metadata.as_slice(), false, is_partial))?,
+            });
+        }
+        Ok(Image { values, bytes: start - rest.len() })
+    }
+}
+
+impl<'a> Image<'a> {
+    pub fn raw(&self, place: usize) -> Option<&BinlogValue<'a>> {
+        self.values.get(place)?.as_ref()
+    }
+
+    pub fn cell(&self, columns: &[Column], place: usize) -> Result<Option<Text>, Undecodable> {
+        match self.raw(place) {
+            Some(BinlogValue::Value(value)) => columns[place].decode(value),
+            _ => Err(Undecodable),
+        }
+    }
+}
+
+fn bit(bits: &[u8], place: usize) -> bool {
+    bits[place / 8] >> (place % 8) & 1 == 1
+}

@@ -1,0 +1,218 @@
+//! An index's table as it is now, and how one of its rows becomes a record.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use compact_str::format_compact;
+
+use super::cascade::{self, Cascade, Reach};
+use super::column::{Column, Kind, columns_of, place_of};
+use super::db::{Db, string};
+use crate::config::{IndexConfig, SourceKind};
+use crate::error::{Error, Result};
+use crate::model::document::{Document, FieldRules, Flaw};
+use crate::model::pattern::Pattern;
+use crate::model::row::{Id, IdKind, IndexSchema, MAX_TENANT_BYTES, Note, Record, Row, SINGLE_TENANT, Tenant};
+use crate::model::terms::LINK_MARK;
+use crate::model::text::{as_number, normalize};
+use crate::model::{Text, fingerprint};
+
+/// The link value of keys that only their collation can compare. Every cascade looks at these rows too.
+pub const ANY_LINK: &str = " ";
+
+const FIRST_BATCH_ROWS: usize = 64;
+
+/// Columns are named by their place in `columns`.
+#[derive(Debug)]
+pub struct Table {
+    pub config: IndexConfig,
+    pub columns: Vec<Column>,
+    pub id: usize,
+    pub json: usize,
+    pub tenant: Option<usize>,
+    order: Option<usize>,
+    soft_delete: Option<usize>,
+    fields: Vec<(Text, usize)>,
+    links: Vec<(Text, usize)>,
+    pub cascades: Vec<Cascade>,
+    pub shape: IndexSchema,
+    pub tenant_is_indexed: bool,
+    pub estimated_rows: u64,
+    /// How many rows make a batch, going by the size of the last ones read.
+    pub batch_rows: AtomicUsize,
+}
+
+impl Table {
+    pub async fn load(db: &Db, config: &IndexConfig, source: SourceKind) -> Result<Self> {
+        let mut table = Self::new(config, columns_of(db, db.schema(), &config.table).await?)?;
+        table.read_keys(db).await?;
+        table.cascades = cascade::load(db, &table).await?;
+        if source == SourceKind::Binlog {
+            let linked = table.cascades.iter().filter_map(|cascade| match cascade.reach {
+                Reach::Linked { column, .. } => Some(column),
+                _ => None,
+            });
+            table.links = linked.map(|column| (table.link_field(column), column)).collect();
+            table.links.sort();
+            table.links.dedup();
+        }
+        table.shape.has_columns = !(table.fields.is_empty() && table.links.is_empty());
+        Ok(table)
+    }
+
+    fn new(config: &IndexConfig, columns: Vec<Column>) -> Result<Self> {
+        let table = &config.table;
+        if columns.is_empty() {
+            return Err(Error::Setup(format!(
+                "MySQL has no table `{table}` that this user may read; check `table` and the grants, or run `facetsync migrate`"
+            )));
+        }
+        let find = |setting: &str, name: &String, wanted: &str, fits: fn(&Kind) -> bool| match place_of(&columns, name)
+        {
+            Some(place) if fits(&columns[place].kind) => Ok(place),
+            Some(place) => Err(Error::Setup(format!(
+                "`{table}`.`{name}` is {}, but `{setting}` must name {wanted} column",
+                columns[place].declared
+            ))),
+            None => Err(Error::Setup(format!("the table `{table}` has no column `{name}`; check `{setting}`"))),
+        };
+        let key = "an integer, text or binary";
+        let id = find("id_column", &config.id_column, key, Kind::is_key)?;
+        let is_document = |kind: &Kind| matches!(kind, Kind::Json | Kind::Text { .. });
+        let json = find("json_column", &config.json_column, "a JSON or text", is_document)?;
+        let is_tenant = |kind: &Kind| kind.is_key() || matches!(kind, Kind::Enum(_));
+        let tenant =
+            config.tenant_column.as_ref().map(|name| find("tenant_column", name, key, is_tenant)).transpose()?;
+        let is_order = |kind: &Kind| kind.is_number() || kind.is_time();
+        let order = config.order_column.as_ref().map(|name| find("order_column", name, "a number or time", is_order));
+        let soft_delete = config.soft_delete_column.as_ref().map(|name| find("soft_delete_column", name, "", |_| true));
+        let field = |name| Ok((format_compact!("@{name}"), find("columns", name, "", |_| true)?));
+
+        let patterns = |patterns: &[String]| patterns.iter().map(|pattern| Pattern::new(pattern)).collect();
+        let shape = IndexSchema {
+            ids: match columns[id].kind {
+                Kind::Integer { unsigned: true, .. } => IdKind::Unsigned,
+                Kind::Integer { unsigned: false, .. } => IdKind::Signed,
+                _ => IdKind::Text,
+            },
+            has_order_column: config.order_column.is_some(),
+            has_columns: false,
+            fields: FieldRules {
+                unindexed: patterns(&config.unindexed_fields),
+                excluded: patterns(&config.exclude_fields),
+            },
+        };
+        let mut fields: Vec<(Text, usize)> = config.columns.iter().map(field).collect::<Result<_>>()?;
+        fields.retain(|(name, _)| !shape.fields.is_excluded(name) && !shape.fields.is_unindexed(name));
+        Ok(Self {
+            config: config.clone(),
+            id,
+            json,
+            tenant,
+            order: order.transpose()?,
+            soft_delete: soft_delete.transpose()?,
+            fields,
+            links: Vec::new(),
+            cascades: Vec::new(),
+            shape,
+            tenant_is_indexed: false,
+            estimated_rows: 0,
+            batch_rows: FIRST_BATCH_ROWS.into(),
+            columns,
+        })
+    }
+
+    async fn read_keys(&mut self, db: &Db) -> Result<()> {
+        let name = &self.config.table;
+        let this = format!("table_schema = {} AND table_name = {}", string(db.schema()), string(name));
+        let about =
+            db.select_one(format!("SELECT table_type, table_rows FROM information_schema.tables WHERE {this}")).await?;
+        if about.text(0) != "BASE TABLE" {
+            return Err(Error::Setup(format!("`{name}` is a {}; `table` must name a plain table", about.text(0))));
+        }
+        self.estimated_rows = about.number(1);
+
+        // For each key: its first column, and whether that alone is unique.
+        let sql = format!(
+            "SELECT MAX(IF(seq_in_index = 1, column_name, NULL)), COUNT(*) = 1 AND MAX(non_unique) = 0 \
+             FROM information_schema.statistics WHERE {this} GROUP BY index_name"
+        );
+        let keys = db.select(sql).await?;
+        let columns = &self.columns;
+        let keys_on = |place: usize| keys.iter().filter(move |key| key.text(0) == columns[place].name);
+        let id = &self.columns[self.id];
+        if id.nullable || !keys_on(self.id).any(|key| key.number(1) == 1 || id.auto_increment) {
+            return Err(Error::Setup(format!(
+                "`{name}`.`{}` must identify a row: make it the primary key, or NOT NULL and UNIQUE, or check `id_column`",
+                id.name
+            )));
+        }
+        self.tenant_is_indexed = self.tenant.is_none_or(|tenant| keys_on(tenant).next().is_some());
+        Ok(())
+    }
+
+    /// Differs whenever row events would have to be read differently.
+    pub fn fingerprint(&self) -> String {
+        fingerprint(&(&self.columns, &self.cascades))
+    }
+
+    pub fn link_field(&self, column: usize) -> Text {
+        format_compact!("{LINK_MARK}{}", self.columns[column].name)
+    }
+
+    /// The columns that a record needs besides the id and the document.
+    pub fn cells(&self) -> Vec<usize> {
+        let named = self.fields.iter().chain(&self.links).map(|(_, column)| *column);
+        let mut cells: Vec<_> =
+            [self.tenant, self.order, self.soft_delete].into_iter().flatten().chain(named).collect();
+        cells.sort_unstable();
+        cells.dedup();
+        cells
+    }
+
+    /// The tenant that a row with this value in its tenant column belongs to.
+    pub fn tenant_of(&self, value: Option<Text>) -> Result<Tenant, Note> {
+        match (self.tenant, value) {
+            (None, _) => Ok(Tenant::named(SINGLE_TENANT)),
+            (_, None) => Err(Note::NoTenant),
+            (_, Some(name)) if name.len() > MAX_TENANT_BYTES => Err(Note::LongTenant),
+            (_, Some(name)) => Ok(Tenant::Named(name)),
+        }
+    }
+
+    /// `cell` gives the value of each of [`Self::cells`].
+    pub fn record(&self, id: Id, cell: impl Fn(usize) -> Option<Text>, document: Result<Document, Flaw>) -> Record {
+        let means_deleted = |value: Text| as_number(&value) != Some(0.0) && !value.starts_with("0000-00-00");
+        if self.soft_delete.and_then(&cell).is_some_and(means_deleted) {
+            return Record::gone(id);
+        }
+        let score = match self.order {
+            Some(order) => cell(order).map_or(0.0, |value| self.columns[order].score(&value)),
+            None => self.shape.implied_score(&id),
+        };
+        let links = self.links.iter().filter_map(|(name, column)| {
+            Some((name.clone(), self.columns[*column].link_value(&cell(*column)?).unwrap_or(ANY_LINK.into())))
+        });
+        let links: Vec<_> = links.collect();
+        let skipped = |note: Note| Record { note: Some(note.row(&id, score, &links)), row: None, id: id.clone() };
+        let (tenant, document, note) = match (self.tenant_of(self.tenant.and_then(&cell)), document) {
+            (Err(note), _) => return skipped(note),
+            (Ok(tenant), Ok(document)) => (tenant, document, None),
+            (Ok(tenant), Err(flaw @ Flaw::NotAnObject)) => {
+                (tenant, Document::null(), Some(Note::Document(flaw).row(&id, score, &links)))
+            }
+            (Ok(_), Err(flaw)) => return skipped(Note::Document(flaw)),
+        };
+        let fields = self.fields.iter().filter_map(|(name, column)| {
+            Some((name.clone(), Text::from(normalize(&cell(*column)?)))).filter(|(_, value)| !value.is_empty())
+        });
+        let row = Row::new(id.clone(), score, document, &fields.chain(links).collect::<Vec<_>>());
+        Record { id, row: Some((tenant, Arc::new(row))), note }
+    }
+
+    /// Reads the document column's text.
+    pub fn document(&self, text: Option<&[u8]>) -> Result<Document, Flaw> {
+        let read = if self.columns[self.json].kind == Kind::Json { Document::from_json } else { Document::from_text };
+        read(text.ok_or(Flaw::NotAnObject)?, &self.shape.fields)
+    }
+}

@@ -1,0 +1,100 @@
+//! A reader's way to Redis: a connection that is replaced when it breaks, and each index's condition.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::model::row::IndexSchema;
+use crate::query::State;
+use crate::redis::connect::Connector;
+use crate::redis::connection::Redis;
+use crate::redis::index_meta::Summary;
+use crate::redis::keys::IndexKeys;
+
+const CONDITION_LIFE: Duration = Duration::from_millis(200);
+
+pub struct Access {
+    pub config: Config,
+    pub connector: Connector,
+    pub keys: Vec<IndexKeys>,
+    /// With the number of connections made so far.
+    redis: Mutex<(u64, Redis)>,
+    reconnecting: tokio::sync::Mutex<()>,
+    live: Mutex<Vec<Option<Live>>>,
+}
+
+/// An index was seen to be live.
+#[derive(Clone)]
+struct Live {
+    at: Instant,
+    epoch: u64,
+    shape: Arc<IndexSchema>,
+}
+
+impl Access {
+    pub async fn connect(config: &Config) -> Result<Self> {
+        let connector = Connector::new(&config.redis)?;
+        Ok(Self {
+            redis: Mutex::new((0, connector.connect().await?)),
+            keys: config.indexes.iter().map(|index| IndexKeys::new(&config.redis.prefix, &index.name)).collect(),
+            live: Mutex::new(vec![None; config.indexes.len()]),
+            reconnecting: tokio::sync::Mutex::default(),
+            config: config.clone(),
+            connector,
+        })
+    }
+
+    pub fn redis(&self) -> Redis {
+        self.redis.lock().1.clone()
+    }
+
+    /// A connection of the caller's own.
+    pub async fn another(&self) -> Result<Redis> {
+        self.connector.reconnect(Some(&self.redis())).await
+    }
+
+    /// Runs `read`, and once more on a new connection if the old one turns out to be useless.
+    pub async fn retrying<T, F: Future<Output = Result<T>>>(&self, read: impl Fn(Redis) -> F) -> Result<T> {
+        let (generation, redis) = self.redis.lock().clone();
+        match read(redis).await {
+            Err(Error::Redis(error))
+                if error.is_io_error() || error.is_unrecoverable_error() || error.code() == Some("READONLY") =>
+            {
+                let turn = self.reconnecting.lock().await;
+                if self.redis.lock().0 == generation {
+                    let redis = self.another().await?;
+                    *self.redis.lock() = (generation + 1, redis);
+                }
+                drop(turn);
+                read(self.redis()).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub async fn summary(&self, index: usize) -> Result<Summary> {
+        self.retrying(|redis| async move { Summary::read(&redis, &self.keys[index]).await }).await
+    }
+
+    /// The state and shape of an index that can be queried. Good news about `epoch` is believed for a moment.
+    pub async fn condition(
+        &self,
+        redis: &Redis,
+        index: usize,
+        epoch: Option<u64>,
+    ) -> Result<(State, Arc<IndexSchema>)> {
+        let is_fresh = |live: &Live| Some(live.epoch) == epoch && live.at.elapsed() < CONDITION_LIFE;
+        if let Some(live) = self.live.lock()[index].clone().filter(is_fresh) {
+            return Ok((State::Live, live.shape));
+        }
+        let summary = Summary::read(redis, &self.keys[index]).await?;
+        let state = summary.state();
+        let shape = Arc::new(summary.meta.filter(|meta| meta.built).ok_or(Error::Incomplete)?.shape);
+        let live = summary.stamp.map(|stamp| Live { at: Instant::now(), epoch: stamp.epoch, shape: shape.clone() });
+        self.live.lock()[index] = live.filter(|_| state == State::Live);
+        Ok((state, shape))
+    }
+}

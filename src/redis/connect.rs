@@ -1,0 +1,168 @@
+//! Finds the server: by its URL, through Sentinel, or as one node of a Cluster.
+
+use std::time::Duration;
+
+use redis::aio::{MultiplexedConnection, PubSub};
+use redis::cluster::ClusterClientBuilder;
+use redis::io::tcp::TcpSettings;
+use redis::{
+    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion,
+    TlsCertificates, Value,
+};
+
+use super::connection::{Connection, Redis, count, items, text};
+use super::server::Info;
+use crate::config::{RedisConfig, Secret, read_password};
+use crate::error::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Connector {
+    server: ConnectionInfo,
+    certificates: TlsCertificates,
+    sentinels: Vec<ConnectionInfo>,
+    master: String,
+}
+
+impl Connector {
+    pub fn new(config: &RedisConfig) -> Result<Self> {
+        let missing = || Error::Setup("no Redis is configured; set redis.url in facetsync.toml, or REDIS_URL".into());
+        let mut server = parse_url(config.url.as_ref().ok_or_else(missing)?, "redis.url")?;
+        if let Some(file) = &config.password_file {
+            let settings = server.redis_settings().clone().set_password(read_password(file)?);
+            server = server.set_redis_settings(settings);
+        }
+        if config.ca_file.is_some() && !matches!(server.addr(), ConnectionAddr::TcpTls { .. }) {
+            return Err(Error::Setup("redis.ca_file is set, so redis.url must start with rediss://".into()));
+        }
+        let read = |file| std::fs::read(file).map_err(Error::io("cannot read redis.ca_file"));
+        Ok(Self {
+            server,
+            certificates: TlsCertificates {
+                client_tls: None,
+                root_cert: config.ca_file.as_ref().map(read).transpose()?,
+            },
+            sentinels: config.sentinels.iter().map(|url| parse_url(url, "redis.sentinels")).collect::<Result<_>>()?,
+            master: config.master.clone().unwrap_or_default(),
+        })
+    }
+
+    pub async fn connect(&self) -> Result<Redis> {
+        let server = self.primary().await?;
+        let single = Redis::new(Connection::Single(self.open(&server).await?), server.addr().to_string());
+        if Info::read(&single, "cluster").await?.lowest("cluster_enabled") != Some(1) {
+            return Ok(single);
+        }
+        let seeds = self.cluster_nodes(&single).await?;
+        self.join_cluster(seeds, single.address).await
+    }
+
+    /// Like `connect`, but a Cluster is kept: it finds its nodes again by itself, even if the one in the URL is gone.
+    pub async fn reconnect(&self, previous: Option<&Redis>) -> Result<Redis> {
+        match previous {
+            Some(cluster) if cluster.is_cluster() => Ok(cluster.clone()),
+            _ => self.connect().await,
+        }
+    }
+
+    /// Whether Sentinel names another primary than the one that `redis` is connected to.
+    pub async fn has_moved(&self, redis: &Redis) -> bool {
+        self.primary().await.is_ok_and(|primary| primary.addr().to_string() != redis.address)
+    }
+
+    /// A Cluster passes each message to all its nodes, so any will do.
+    pub async fn subscribe(&self, redis: &Redis, channel: &str) -> Result<PubSub> {
+        let nodes = if redis.is_cluster() { self.cluster_nodes(redis).await? } else { Vec::new() };
+        let server = match fastrand::choice(nodes) {
+            Some(node) => node,
+            None => self.primary().await?,
+        };
+        let subscribing = async {
+            let mut subscription = self.client(&server)?.get_async_pubsub().await?;
+            subscription.subscribe(channel).await?;
+            Ok(subscription)
+        };
+        let late = |_| Error::Timeout("Redis did not confirm a subscription".into());
+        tokio::time::timeout(RESPONSE_TIMEOUT, subscribing).await.map_err(late)?
+    }
+
+    async fn primary(&self) -> Result<ConnectionInfo> {
+        let mut failure = None;
+        for sentinel in &self.sentinels {
+            match self.ask(sentinel).await {
+                Ok(primary) => return Ok(primary),
+                Err(error) => failure = Some(error),
+            }
+        }
+        failure.map_or_else(|| Ok(self.server.clone()), Err)
+    }
+
+    async fn ask(&self, sentinel: &ConnectionInfo) -> Result<ConnectionInfo> {
+        let mut question = redis::cmd("SENTINEL");
+        question.arg("GET-MASTER-ADDR-BY-NAME").arg(&self.master);
+        let answer: Option<(String, u16)> = question.query_async(&mut self.open(sentinel).await?).await?;
+        let unknown =
+            || Error::Setup(format!("no sentinel knows a master named {:?}; check redis.master", self.master));
+        answer.map(|(host, port)| self.at(host, port)).ok_or_else(unknown)
+    }
+
+    async fn cluster_nodes(&self, redis: &Redis) -> Result<Vec<ConnectionInfo>> {
+        let node = |node: Value| {
+            let mut parts = items(node);
+            let (host, port) = (text(parts.next()?), count(parts.next()?).try_into().ok()?);
+            (!host.is_empty()).then(|| self.at(host.into(), port))
+        };
+        let ranges = items(redis.run(redis::cmd("CLUSTER").arg("SLOTS")).await?);
+        let mut nodes: Vec<_> = ranges.filter_map(|range| node(items(range).nth(2)?)).collect();
+        nodes.sort_by_cached_key(|node| node.addr().to_string());
+        nodes.dedup_by_key(|node| node.addr().to_string());
+        Ok(nodes)
+    }
+
+    async fn join_cluster(&self, mut seeds: Vec<ConnectionInfo>, address: String) -> Result<Redis> {
+        seeds.push(self.server.clone());
+        let mut builder = ClusterClientBuilder::new(seeds)
+            .connection_timeout(CONNECT_TIMEOUT)
+            .response_timeout(RESPONSE_TIMEOUT)
+            .tcp_settings(self.server.tcp_settings().clone())
+            .min_retry_wait(10)
+            .max_retry_wait(250)
+            .retries(12);
+        if self.certificates.root_cert.is_some() {
+            builder = builder.certs(self.certificates.clone());
+        }
+        Ok(Redis::new(Connection::Cluster(builder.build()?.get_async_connection().await?), address))
+    }
+
+    /// Another node, with the credentials and the TLS of the URL.
+    fn at(&self, host: String, port: u16) -> ConnectionInfo {
+        self.server.clone().set_addr(match self.server.addr() {
+            ConnectionAddr::TcpTls { .. } => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
+            _ => ConnectionAddr::Tcp(host, port),
+        })
+    }
+
+    fn client(&self, server: &ConnectionInfo) -> Result<Client> {
+        Ok(match server.addr() {
+            ConnectionAddr::TcpTls { .. } => Client::build_with_tls(server.clone(), self.certificates.clone())?,
+            _ => Client::open(server.clone())?,
+        })
+    }
+
+    async fn open(&self, server: &ConnectionInfo) -> Result<MultiplexedConnection> {
+        let config = AsyncConnectionConfig::new()
+            .set_connection_timeout(Some(CONNECT_TIMEOUT))
+            .set_response_timeout(Some(RESPONSE_TIMEOUT))
+            .set_pipeline_buffer_size(1024);
+        Ok(self.client(server)?.get_multiplexed_async_connection_with_config(&config).await?)
+    }
+}
+
+fn parse_url(url: &Secret, setting: &str) -> Result<ConnectionInfo> {
+    let invalid = |_| Error::Setup(format!("{setting} is not valid; write it as redis://user:password@host:6379/0"));
+    let server = url.0.as_str().into_connection_info().map_err(invalid)?;
+    let settings = server.redis_settings().clone().set_protocol(ProtocolVersion::RESP2).set_skip_set_lib_name();
+    Ok(server.set_redis_settings(settings).set_tcp_settings(TcpSettings::default().set_nodelay(true)))
+}

@@ -1,0 +1,18 @@
+//! Everything that talks to Redis. `SCAN` and `KEYS` are never sent, and no command grows with a tenant.
+
+pub mod access;
+pub mod commit;
+pub mod connect;
+pub mod connection;
+pub mod index_meta;
+pub mod inspect;
+pub mod keys;
+pub mod pages;
+pub mod rows;
+pub mod scan;
+pub mod server;
+pub mod sets;
+pub mod stamp;
+
+/// How many members one command reads at most: about a millisecond of Redis.
+pub const CHUNK: usize = 4096;

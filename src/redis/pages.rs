@@ -1,0 +1,181 @@
+//! Cached pages in Redis: reading one through the page script, and the commands that maintain them.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use redis::{ErrorKind, ServerErrorKind, Value};
+
+use super::commit::Commit;
+use super::connection::{Redis, bytes, count, items, on, text, with};
+use super::index_meta::BEAT_SECONDS;
+use super::keys::{TenantKeys, requests_channel};
+use super::stamp::Stamp;
+use crate::error::{Error, Result};
+use crate::model::Text;
+use crate::model::row::Tenant;
+use crate::query::block::{Block, Edit};
+use crate::query::order::Member;
+use crate::query::{Hit, Query, State};
+
+const SCRIPT: &str = include_str!("../../clients/page.lua");
+static SCRIPT_NAME: LazyLock<Text> = LazyLock::new(|| name_of(SCRIPT));
+
+/// The name under which the page script looks a query's text up.
+pub fn name_of(text: &str) -> Text {
+    sha1_smol::Sha1::from(text).digest().to_string().into()
+}
+
+pub struct CachedPage {
+    pub state: State,
+    pub total: u64,
+    pub rows: Vec<Hit>,
+    pub last: Vec<u8>,
+}
+
+/// One round trip: the tenant's stamp, and the page if it is cached.
+pub async fn read(
+    redis: &Redis,
+    keys: &TenantKeys,
+    listing: &str,
+    query: &Query,
+) -> Result<(Option<Stamp>, Option<CachedPage>)> {
+    let call = |command: &str, script: &str| {
+        let mut call = on(command, script);
+        call.arg(1)
+            .arg(keys.stamp())
+            .arg(listing)
+            .arg(query.page)
+            .arg(query.page_size)
+            .arg(query.ids_only)
+            .arg("quiet");
+        call
+    };
+    let reply = match redis.run(&call("EVALSHA", &SCRIPT_NAME)).await {
+        Err(Error::Redis(error)) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
+            redis.run(&call("EVAL", SCRIPT)).await?
+        }
+        reply => reply?,
+    };
+    let mut reply = items(reply);
+    let [status, state, total, ids, documents, stamp, last] = [(); 7].map(|()| reply.next().unwrap_or_default());
+    let mut documents = items(documents);
+    let hit = |id| Hit::new(text(id).into(), documents.next().and_then(bytes));
+    let page = (text(status) == "hit").then(|| CachedPage {
+        state: State::parse(&text(state)),
+        total: count(total),
+        rows: items(ids).map(hit).collect(),
+        last: bytes(last).unwrap_or_default(),
+    });
+    Ok((Stamp::parse(&text(stamp)), page))
+}
+
+/// What readers tell the leader.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Request {
+    /// Somebody is waiting for it to catch up.
+    Hurry,
+    Page(PageRequest),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PageRequest {
+    pub index: String,
+    pub tenant: Tenant,
+    pub offset: u64,
+    pub page_size: usize,
+    pub query: String,
+}
+
+impl Request {
+    /// Reads what the page script publishes, or [`Self::publish`] does.
+    pub fn parse(message: &str) -> Option<Self> {
+        if message == "hurry" {
+            return Some(Self::Hurry);
+        }
+        let (head, query) = message.split_once('}')?;
+        let mut parts = head.splitn(4, ':');
+        Some(Self::Page(PageRequest {
+            offset: parts.next()?.parse().ok()?,
+            page_size: parts.next()?.parse().ok()?,
+            index: parts.next()?.into(),
+            tenant: Some(Tenant::from_escaped(parts.next()?)).filter(|tenant| *tenant != Tenant::Notes)?,
+            query: query.into(),
+        }))
+    }
+
+    /// A request only speeds things up, so one that Redis refuses is no error.
+    pub async fn publish(&self, redis: &Redis, prefix: &str) {
+        let message = match self {
+            Self::Hurry => "hurry".into(),
+            Self::Page(PageRequest { index, tenant, offset, page_size, query }) => {
+                format!("{offset}:{page_size}:{index}:{}}}{query}", tenant.escaped())
+            }
+        };
+        if let Err(error) = redis.run(&with("PUBLISH", requests_channel(prefix), [message])).await {
+            tracing::debug!(%error, "cannot reach the leader");
+        }
+    }
+}
+
+/// Answers a request that gets no block: `status` and `detail` as the page script returns them.
+pub async fn leave_reply(redis: &Redis, keys: &TenantKeys, name: &str, status: &str, detail: &str) -> Result<()> {
+    // An error may end at any moment, and need only outlast a client's pause between two calls.
+    let millis = if status == "no_rows" { 2000 } else { 150 };
+    redis.run(with("SET", keys.reply(name), [format!("{status} {detail}")]).arg("PX").arg(millis)).await.map(drop)
+}
+
+/// How long each block has left; nothing for one that has expired.
+pub async fn lifetimes(redis: &Redis, blocks: &[(TenantKeys, Text)]) -> Result<Vec<Option<Duration>>> {
+    let replies = redis.run_anywhere(blocks.iter().map(|(keys, name)| on("PTTL", keys.used(name))).collect()).await?;
+    let left = |reply: Value| Some(count(reply)).filter(|&millis| millis > 0).map(Duration::from_millis);
+    Ok(replies.into_iter().map(left).collect())
+}
+
+impl Commit {
+    pub fn put_block(&mut self, keys: &TenantKeys, name: &str, block: &Block, ttl_seconds: u32) {
+        self.push(on("UNLINK", keys.page(name)));
+        self.add_members(keys, name, block.members.iter());
+        self.push(on("EXPIRE", keys.page(name)).arg(ttl_seconds).take());
+        self.push(with("SET", keys.used(name), ["", "EX"]).arg(ttl_seconds).take());
+        self.push(with("HSET", keys.blocks(), [name, &header(block)]));
+    }
+
+    /// Lets another spelling of a query find its block.
+    pub fn put_alias(&mut self, keys: &TenantKeys, alias: &str, name: &str, replaced: Option<&str>) {
+        self.push_each("HDEL", keys.blocks(), replaced);
+        self.push(with("HSET", keys.blocks(), [alias, name]));
+    }
+
+    pub fn edit_blocks(&mut self, keys: &TenantKeys, edits: &[(&str, &Block, &Edit)], ttl_seconds: u32) {
+        for &(name, block, edit) in edits {
+            self.push_each("ZREM", keys.page(name), &edit.removed);
+            self.add_members(keys, name, edit.added.iter());
+            if edit.trimmed {
+                self.push(on("ZREMRANGEBYRANK", keys.page(name)).arg(block.members.len()).arg(-1).take());
+            } else if !edit.added.is_empty() && edit.added.len() == block.members.len() {
+                // The ZSET was empty, so it is a new key.
+                self.push(on("EXPIRE", keys.page(name)).arg(ttl_seconds).take());
+            }
+        }
+        self.push_each("HSET", keys.blocks(), edits.iter().flat_map(|&(name, block, _)| [name.into(), header(block)]));
+    }
+
+    pub fn drop_block(&mut self, keys: &TenantKeys, name: &str, aliases: &[Text]) {
+        self.push(with("UNLINK", keys.page(name), [keys.used(name)]));
+        self.push(with("HDEL", keys.blocks(), aliases.iter().map(Text::as_str).chain([name])));
+    }
+
+    /// The tenant's blocks are served for as long as this is repeated.
+    pub fn keep_alive(&mut self, keys: &TenantKeys, state: State, ttl_seconds: u32) {
+        let value = format!("{} {ttl_seconds}", state.as_str());
+        self.push(with("SET", keys.alive(), [value]).arg("EX").arg(BEAT_SECONDS).take());
+    }
+
+    fn add_members<'a>(&mut self, keys: &TenantKeys, name: &str, members: impl Iterator<Item = &'a Member>) {
+        self.push_each("ZADD", keys.page(name), members.flat_map(|member| [b"0".as_slice(), member]));
+    }
+}
+
+fn header(block: &Block) -> String {
+    format!("{} {}", block.total, block.members.len())
+}

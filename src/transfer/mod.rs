@@ -1,0 +1,4 @@
+//! Rows to and from files.
+
+pub mod import;
+mod sheet;
