@@ -44,7 +44,6 @@ mod worker;
 
 pub use tokio_util::sync::CancellationToken;
 
-pub use self::admin::wait::wait;
 pub use self::config::Config;
 pub use self::error::{Error, Result};
 #[doc(hidden)]
@@ -52,3 +51,8 @@ pub use self::model::scope::Cause;
 pub use self::query::{Facet, FacetValue, Hit, Options, OptionsQuery, Page, Query, State};
 pub use self::search::Searcher;
 pub use self::worker::Worker;
+
+/// Returns once every index is built under the searcher's settings and holds all that was committed before the call.
+pub async fn wait(searcher: &Searcher, timeout: std::time::Duration) -> Result<()> {
+    admin::wait::wait(searcher.access(), timeout).await
+}

@@ -47,7 +47,7 @@ impl Worker {
         let holder = format!("pid {} ({:08x})", std::process::id(), fastrand::u32(..));
         let connections = Some((db.clone(), redis.clone()));
         let worker = Self { searcher: searcher.clone(), holder, adopts, connections, handover: Handover::default() };
-        survey(searcher, &db, &redis, adopts).await?;
+        survey(searcher.access(), &db, &redis, adopts).await?;
         metrics::gauge!("facetsync_leader").set(0);
         Ok(worker)
     }
@@ -102,7 +102,7 @@ impl Worker {
                 }
                 tokio::time::sleep((started.elapsed() / 100).clamp(REINDEX_POLL, STANDBY_POLL)).await;
             }
-            wait_for(&searcher, &indexes, Duration::from_secs(86_400)).await
+            wait_for(searcher.access(), &indexes, Duration::from_secs(86_400)).await
         };
         let working = async {
             let mut pauses = pauses().take(REINDEX_ATTEMPTS);
@@ -126,7 +126,7 @@ impl Worker {
             start = election.start(&self.handover) => start?,
             () = &mut until => return Ok(()),
         };
-        lead(start, &mut self.handover, until).await
+        lead(start, self.searcher.clone(), &mut self.handover, until).await
     }
 
     fn recover(&mut self, error: &Error) {
@@ -156,12 +156,13 @@ impl Worker {
         server::require_no_eviction(&redis).await?;
         let mut is_announced = false;
         loop {
-            let (summaries, before) = survey(&self.searcher, &db, &redis, self.adopts).await?;
+            let (summaries, before) = survey(self.searcher.access(), &db, &redis, self.adopts).await?;
             let floor =
                 summaries.iter().filter_map(|summary| summary.stamp).map(|stamp| stamp.epoch).max().unwrap_or(0);
             if let Some(lease) = before.acquire(&db, &self.holder, floor).await? {
-                let (searcher, holder) = (self.searcher.clone(), self.holder.clone());
-                return Ok(Election { searcher, holder, db, redis, lease, before, summaries });
+                let access = self.searcher.access().clone();
+                let holder = self.holder.clone();
+                return Ok(Election { access, holder, db, redis, lease, before, summaries });
             }
             if !std::mem::replace(&mut is_announced, true) {
                 tracing::info!(leader = before.holder, "standing by");

@@ -6,8 +6,8 @@ use crate::model::terms::LINK_MARK;
 use crate::mysql::db::Db;
 use crate::mysql::select::reread;
 use crate::mysql::table::Table;
+use crate::redis::access::Access;
 use crate::redis::{inspect, rows};
-use crate::search::Searcher;
 
 #[derive(Debug)]
 #[non_exhaustive]
@@ -28,12 +28,11 @@ pub struct Membership {
     pub is_member: bool,
 }
 
-pub async fn explain(searcher: &Searcher, index: &str, tenant: &str, id: &str) -> Result<Explanation> {
-    let (config, tenant, id) = (searcher.config(), Tenant::named(tenant), Id::from(id));
+pub async fn explain(access: &Access, index: &str, tenant: &str, id: &str) -> Result<Explanation> {
+    let (config, tenant, id) = (&access.config, Tenant::named(tenant), Id::from(id));
     let (index, db) = (config.position_of(Some(index))?, Db::connect(config).await?);
     let table = Table::load(&db, &config.indexes[index], config.mysql.source).await?;
-    let (redis, keys) =
-        (searcher.access().redis().ignoring_wrong_types(), searcher.access().keys[index].tenant(&tenant));
+    let (redis, keys) = (access.redis().ignoring_wrong_types(), access.keys[index].tenant(&tenant));
 
     let record = reread(&db, &table, &[Stale { was: None, id: id.clone() }]).await?.remove(0).record;
     let expected = record.in_tenant(&tenant).map(|row| &**row);

@@ -9,11 +9,12 @@ use crate::model::document::Flaw;
 use crate::model::row::{Note, REASON, Tenant};
 use crate::query::State;
 use crate::redis::connection::Redis;
+
+use crate::redis::access::Access;
 pub use crate::redis::index_meta::Progress;
 use crate::redis::index_meta::{self, Summary};
 use crate::redis::keys::IndexKeys;
 use crate::redis::{rows, sets};
-use crate::search::Searcher;
 
 const LARGEST: usize = 10;
 const EXAMPLES: usize = 10;
@@ -68,10 +69,10 @@ pub struct FieldSize {
     pub values: u64,
 }
 
-pub async fn status(searcher: &Searcher) -> Result<Status> {
+pub async fn status(access: &Access) -> Result<Status> {
     let mut indexes = Vec::new();
-    for keys in &searcher.access().keys {
-        indexes.push(searcher.access().retrying(|redis| index_status(redis, keys)).await?);
+    for keys in &access.keys {
+        indexes.push(access.retrying(|redis| index_status(redis, keys)).await?);
     }
     Ok(Status { indexes })
 }

@@ -15,10 +15,10 @@ use crate::model::sketch::Fact;
 use crate::mysql::db::Db;
 use crate::mysql::select::{IDS_PER_SELECT, Walk, reread};
 use crate::mysql::table::Table;
+use crate::redis::access::Access;
 use crate::redis::inspect;
 use crate::redis::scan::Depth;
 use crate::redis::stamp::Stamp;
-use crate::search::Searcher;
 use crate::sync::compare::{Comparison, OnProgress};
 
 /// The search stops after this many rows.
@@ -60,28 +60,28 @@ impl Differences {
 
 /// Compares one index, or one tenant of it. `progress` is told the rows read and the rows expected.
 pub async fn verify(
-    searcher: &Searcher,
+    access: &Access,
     index: &str,
     tenant: Option<&str>,
     progress: impl Fn(u64, u64) + Sync,
 ) -> Result<Differences> {
-    let (config, scope) = (searcher.config(), &Scope::named(tenant));
+    let (config, scope) = (&access.config, &Scope::named(tenant));
     let (index, db) = (config.position_of(Some(index))?, &Db::connect(config).await?);
     let table = &Table::load(db, &config.indexes[index], config.mysql.source).await?;
-    let (redis, keys) = (&searcher.access().redis(), &searcher.access().keys[index]);
-    catch_up(searcher, index).await?;
+    let (redis, keys) = (&access.redis(), &access.keys[index]);
+    catch_up(access, index).await?;
     let comparison = Comparison { db, redis, table, keys, scope, is_paced: false };
-    differences(searcher, index, &comparison, &|rows| progress(rows, table.estimated_rows)).await
+    differences(access, index, &comparison, &|rows| progress(rows, table.estimated_rows)).await
 }
 
 pub(crate) async fn differences(
-    searcher: &Searcher,
+    access: &Access,
     index: usize,
     comparison: &Comparison<'_>,
     progress: OnProgress<'_>,
 ) -> Result<Differences> {
     let sketch = comparison.sketch(progress).await?;
-    let mut trial = Trial { searcher, index, comparison, suspects: Suspects::new(), found: Differences::default() };
+    let mut trial = Trial { access, index, comparison, suspects: Suspects::new(), found: Differences::default() };
     let Some(scope) = comparison.narrowed_to(&sketch) else { return Ok(trial.found) };
 
     let (mut walk, mut pace) = (Walk::new(comparison.table, &scope), comparison.pace());
@@ -109,8 +109,8 @@ pub(crate) async fn differences(
 }
 
 /// Without a worker there is nothing to wait for, and whatever differs does so for good.
-async fn catch_up(searcher: &Searcher, index: usize) -> Result<()> {
-    let has_worker = || async { searcher.access().summary(index).await.map(|summary| summary.beat.is_some()) };
+async fn catch_up(access: &Access, index: usize) -> Result<()> {
+    let has_worker = || async { access.summary(index).await.map(|summary| summary.beat.is_some()) };
     let worker_gone = async {
         while has_worker().await? {
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -121,13 +121,13 @@ async fn catch_up(searcher: &Searcher, index: usize) -> Result<()> {
         return Ok(());
     }
     tokio::select! {
-        caught_up = wait_for(searcher, std::slice::from_ref(&index), CATCH_UP) => caught_up,
+        caught_up = wait_for(access, std::slice::from_ref(&index), CATCH_UP) => caught_up,
         gone = worker_gone => gone,
     }
 }
 
 struct Trial<'a> {
-    searcher: &'a Searcher,
+    access: &'a Access,
     index: usize,
     comparison: &'a Comparison<'a>,
     suspects: Suspects,
@@ -166,7 +166,7 @@ impl Trial<'_> {
         let stale: Vec<_> = batch.keys().map(|(_, id)| Stale { was: None, id: id.clone() }).collect();
         let before = reread(db, table, &stale).await?;
         if waits {
-            catch_up(self.searcher, self.index).await?;
+            catch_up(self.access, self.index).await?;
         }
         let mut problems = Vec::new();
         for (((tenant, id), seen_in), change) in batch.iter().zip(&before) {

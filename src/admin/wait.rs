@@ -6,27 +6,27 @@
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::redis::access::Access;
 use crate::redis::index_meta::{Summary, take_ticket};
 use crate::redis::pages::Request;
-use crate::search::Searcher;
 
 pub const DEFAULT_TIMEOUT_SECONDS: f64 = 30.0;
 const FIRST_POLL: Duration = Duration::from_millis(1);
 const LAST_POLL: Duration = Duration::from_millis(50);
 
-/// Returns once every index is built under the searcher's settings and holds all that was committed before the call.
-pub async fn wait(searcher: &Searcher, timeout: Duration) -> Result<()> {
-    wait_for(searcher, &searcher.config().positions_of(None)?, timeout).await
+/// Returns once every index is built under these settings and holds all that was committed before the call.
+pub async fn wait(access: &Access, timeout: Duration) -> Result<()> {
+    wait_for(access, &access.config.positions_of(None)?, timeout).await
 }
 
-pub(crate) async fn wait_for(searcher: &Searcher, indexes: &[usize], timeout: Duration) -> Result<()> {
+pub(crate) async fn wait_for(access: &Access, indexes: &[usize], timeout: Duration) -> Result<()> {
     let mut obstacle = String::from("Redis has not answered");
     let waiting = async {
         let started = tokio::time::Instant::now();
         for &index in indexes {
             let mut ticket = None;
             loop {
-                match poll(searcher, index, &mut ticket).await {
+                match poll(access, index, &mut ticket).await {
                     Ok(None) => break,
                     Ok(Some(reason)) => obstacle = reason,
                     Err(error) => obstacle = error.to_string(),
@@ -40,8 +40,8 @@ pub(crate) async fn wait_for(searcher: &Searcher, indexes: &[usize], timeout: Du
 }
 
 /// What is still in the way, if anything.
-async fn poll(searcher: &Searcher, index: usize, ticket: &mut Option<u64>) -> Result<Option<String>> {
-    let (access, config) = (searcher.access(), searcher.config());
+async fn poll(access: &Access, index: usize, ticket: &mut Option<u64>) -> Result<Option<String>> {
+    let config = &access.config;
     let keys = &access.keys[index];
     let mine = match *ticket {
         Some(mine) => mine,

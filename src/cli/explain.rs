@@ -1,7 +1,8 @@
 use super::Target;
 use super::terminal::print;
 use crate::admin::explain::explain;
-use crate::{Config, Result, Searcher};
+use crate::redis::access::Access;
+use crate::{Config, Result};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,7 +14,7 @@ pub struct Arguments {
 }
 
 pub async fn run(config: &Config, Arguments { target, id }: Arguments) -> Result<()> {
-    let found = explain(&Searcher::connect(config).await?, target.index(config)?, &target.tenant, &id).await?;
+    let found = explain(&Access::connect(config).await?, target.index(config)?, &target.tenant, &id).await?;
     let mut lines = vec![
         format!("MySQL    {}", found.mysql.unwrap_or_else(|reason| reason)),
         format!("Redis    {}", found.copy.as_deref().unwrap_or("no copy")),

@@ -1,6 +1,7 @@
 use super::terminal::{print, print_json};
 use crate::admin::status::{IndexStatus, status};
-use crate::{Config, Result, Searcher};
+use crate::redis::access::Access;
+use crate::{Config, Result};
 
 const LARGEST: usize = 5;
 
@@ -12,7 +13,7 @@ pub struct Arguments {
 }
 
 pub async fn run(config: &Config, Arguments { json }: Arguments) -> Result<()> {
-    let status = status(&Searcher::connect(config).await?).await?;
+    let status = status(&Access::connect(config).await?).await?;
     if json { print_json(&status) } else { print(status.indexes.iter().flat_map(describe)) }
 }
 

@@ -1,16 +1,17 @@
 use super::terminal::{Progress, print};
 use super::{Part, Verdict};
 use crate::admin::verify::{MAX_ROWS, verify};
-use crate::{Config, Result, Searcher};
+use crate::redis::access::Access;
+use crate::{Config, Result};
 
 const MAX_LINES: usize = 100;
 
 pub async fn run(config: &Config, part: Part) -> Result<Verdict> {
-    let (searcher, mut verdict) = (Searcher::connect(config).await?, Verdict::Fine);
+    let (access, mut verdict) = (Access::connect(config).await?, Verdict::Fine);
     for index in config.positions_of(part.index.as_deref())? {
         let (name, bar) = (&config.indexes[index].name, Progress::new("verifying"));
         let found =
-            verify(&searcher, name, part.tenant.as_deref(), move |rows, expected| bar.show(rows, expected)).await?;
+            verify(&access, name, part.tenant.as_deref(), move |rows, expected| bar.show(rows, expected)).await?;
         let summary = match found.count() {
             0 => "Redis equals MySQL".into(),
             count @ ..MAX_ROWS => format!("{count} row(s) differ; `facetsync reindex` repairs them"),

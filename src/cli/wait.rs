@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use crate::admin::wait::{DEFAULT_TIMEOUT_SECONDS, wait};
-use crate::{Config, Error, Result, Searcher};
+use crate::redis::access::Access;
+use crate::{Config, Error, Result};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,5 +14,5 @@ pub struct Arguments {
 pub async fn run(config: &Config, Arguments { timeout }: Arguments) -> Result<()> {
     let timeout =
         Duration::try_from_secs_f64(timeout).map_err(|error| Error::Invalid(format!("--timeout: {error}")))?;
-    wait(&Searcher::connect(config).await?, timeout).await
+    wait(&Access::connect(config).await?, timeout).await
 }

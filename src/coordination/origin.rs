@@ -8,9 +8,9 @@ use std::time::Duration;
 use crate::coordination::lease::LeaseRow;
 use crate::error::{Error, Result};
 use crate::mysql::db::Db;
+use crate::redis::access::Access;
 use crate::redis::connection::Redis;
 use crate::redis::index_meta::{Origin, Summary};
-use crate::search::Searcher;
 
 /// A promoted replica lacks seconds of its primary's history. A restored or cloned database lacks more.
 const MAX_LOST_HISTORY: Duration = Duration::from_secs(600);
@@ -18,8 +18,8 @@ const MAX_LOST_HISTORY: Duration = Duration::from_secs(600);
 const OBSERVATION: Duration = Duration::from_millis(2500);
 
 /// Both servers' view of who leads. With `adopts`, nothing is refused.
-pub async fn survey(searcher: &Searcher, db: &Db, redis: &Redis, adopts: bool) -> Result<(Vec<Summary>, LeaseRow)> {
-    let (mut summaries, mut row) = read(searcher, db, redis).await?;
+pub async fn survey(access: &Access, db: &Db, redis: &Redis, adopts: bool) -> Result<(Vec<Summary>, LeaseRow)> {
+    let (mut summaries, mut row) = read(access, db, redis).await?;
     if adopts {
         return Ok((summaries, row));
     }
@@ -28,9 +28,9 @@ pub async fn survey(searcher: &Searcher, db: &Db, redis: &Redis, adopts: bool) -
     // A heartbeat ends before its lease does, unless that lease is in another database.
     if !row.is_held() && summaries.iter().any(|summary| summary.beat.is_some()) {
         tokio::time::sleep(OBSERVATION).await;
-        (summaries, row) = read(searcher, db, redis).await?;
+        (summaries, row) = read(access, db, redis).await?;
     }
-    for ((summary, earlier), index) in summaries.iter().zip(earlier).zip(&searcher.config().indexes) {
+    for ((summary, earlier), index) in summaries.iter().zip(earlier).zip(&access.config.indexes) {
         let Some(Origin { source, marker }) = summary.meta.as_ref().map(|meta| &meta.origin) else { continue };
         let ahead = Duration::from_micros(marker.saturating_sub(row.marker));
         if *source != row.source || ahead > MAX_LOST_HISTORY || !ahead.is_zero() && earlier < Some(*marker) {
@@ -45,9 +45,9 @@ pub async fn survey(searcher: &Searcher, db: &Db, redis: &Redis, adopts: bool) -
 }
 
 /// Redis first: its marker then cannot be ahead of that of its own MySQL.
-async fn read(searcher: &Searcher, db: &Db, redis: &Redis) -> Result<(Vec<Summary>, LeaseRow)> {
+async fn read(access: &Access, db: &Db, redis: &Redis) -> Result<(Vec<Summary>, LeaseRow)> {
     let mut summaries = Vec::new();
-    for keys in &searcher.access().keys {
+    for keys in &access.keys {
         summaries.push(Summary::read(redis, keys).await?);
     }
     Ok((summaries, LeaseRow::read(db).await?))

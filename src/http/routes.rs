@@ -51,12 +51,12 @@ pub async fn wait(searcher: State<Searcher>, parameters: Parameters<Patience>) -
     if !(0.0..=MAX_WAIT_SECONDS).contains(&seconds) {
         return Err(Error::Invalid(format!("timeout must be from 0 to {MAX_WAIT_SECONDS} seconds")).into());
     }
-    wait::wait(&searcher, Duration::from_secs_f64(seconds)).await?;
+    wait::wait(searcher.access(), Duration::from_secs_f64(seconds)).await?;
     Ok(Json(json!({"caught_up": true})))
 }
 
 pub async fn status(searcher: State<Searcher>) -> Reply<Status> {
-    Ok(Json(status::status(&searcher).await?))
+    Ok(Json(status::status(searcher.access()).await?))
 }
 
 /// Ready means that queries are answered, even if from a stale index.

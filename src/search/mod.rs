@@ -40,7 +40,7 @@ const EVALUATIONS_AT_ONCE: usize = 8;
 pub struct Searcher(Arc<Shared>);
 
 struct Shared {
-    access: Access,
+    access: Arc<Access>,
     views: Views,
     /// Takes drafts while this process is the leader.
     writer: Mutex<Option<mpsc::Sender<Draft>>>,
@@ -56,7 +56,7 @@ struct Opened {
 impl Searcher {
     pub async fn connect(config: &Config) -> Result<Self> {
         Ok(Self(Arc::new(Shared {
-            access: Access::connect(config).await?,
+            access: Arc::new(Access::connect(config).await?),
             views: Views::new(config.pages.memory_mib << 20),
             writer: Mutex::default(),
             evaluations: Semaphore::new(EVALUATIONS_AT_ONCE),
@@ -67,7 +67,7 @@ impl Searcher {
         &self.0.access.config
     }
 
-    pub(crate) fn access(&self) -> &Access {
+    pub(crate) fn access(&self) -> &Arc<Access> {
         &self.0.access
     }
 

@@ -21,7 +21,7 @@ pub async fn run(term: Arc<Term>, index: usize, is_doubted: bool) -> Result<()> 
         compare(&term, index, false).await;
         term.doubted.fetch_sub(1, Ordering::Relaxed);
     }
-    let interval = Duration::from_secs(term.searcher.config().drift.interval_seconds.into());
+    let interval = Duration::from_secs(term.access.config.drift.interval_seconds.into());
     let mut pause = interval;
     while !interval.is_zero() {
         tokio::time::sleep(pause).await;
@@ -39,7 +39,7 @@ async fn compare(term: &Term, index: usize, is_paced: bool) -> Duration {
             tokio::time::sleep(PULSE).await;
         }
         let started = Instant::now();
-        match differences(&term.searcher, index, &comparison, &|_| {}).await {
+        match differences(&term.access, index, &comparison, &|_| {}).await {
             Ok(found) if found.count() == 0 => {}
             Ok(found) => {
                 tracing::warn!(index = keys.name, rows = found.count(), "the index has drifted from MySQL");

@@ -41,7 +41,7 @@ struct Tenancy {
 
 impl Keeper {
     pub fn new(term: Arc<Term>) -> Self {
-        let (config, announced) = (term.searcher.config().pages, states(&term));
+        let (config, announced) = (term.access.config.pages, states(&term));
         Self { term, config, tenants: HashMap::default(), tenancies: HashMap::default(), bytes: 0, announced }
     }
 

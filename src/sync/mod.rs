@@ -39,6 +39,7 @@ use crate::coordination::lease::Lease;
 use crate::error::{Error, Result};
 use crate::mysql::db::Db;
 use crate::mysql::table::Table;
+use crate::redis::access::Access;
 use crate::redis::connection::Redis;
 use crate::redis::index_meta::{IndexMeta, Meta};
 use crate::redis::keys::IndexKeys;
@@ -48,6 +49,7 @@ const FAREWELL: Duration = Duration::from_secs(3);
 
 /// What the tasks of a term share.
 struct Term {
+    access: Arc<Access>,
     searcher: Searcher,
     holder: String,
     db: Db,
@@ -103,16 +105,21 @@ impl Term {
 }
 
 /// Leads until `until` is ready, or until an error. Either way `handover` is brought up to date.
-pub(super) async fn lead(start: Start, handover: &mut Handover, until: impl Future<Output = ()>) -> Result<()> {
+pub(super) async fn lead(
+    start: Start,
+    searcher: Searcher,
+    handover: &mut Handover,
+    until: impl Future<Output = ()>,
+) -> Result<()> {
     let (work, work_queue) = mpsc::channel(2);
     let (drafts, draft_queue) = mpsc::channel(64);
     let (barriers, barrier_queue) = mpsc::unbounded_channel();
-    let Start { searcher, holder, db, lease, redis, indexes, ledger, stamps, unproven, stream, triggers, doubts } =
-        start;
-    let commits = searcher.access().another().await?;
+    let Start { access, holder, db, lease, redis, indexes, ledger, stamps, unproven, stream, triggers, doubts } = start;
+    let commits = access.another().await?;
     let (turn, hurry) = (Mutex::default(), Notify::new());
     let doubted = AtomicUsize::new(if doubts { indexes.len() } else { 0 });
-    let term = Arc::new(Term { searcher, holder, db, lease, redis, indexes, ledger, work, turn, hurry, doubted });
+    let term =
+        Arc::new(Term { access, searcher, holder, db, lease, redis, indexes, ledger, work, turn, hurry, doubted });
 
     let mut tasks = JoinSet::new();
     let (pipeline, committer) = pipeline::new(term.clone(), commits, stamps);

@@ -29,8 +29,8 @@ pub async fn serve(term: Arc<Term>, drafts: Sender<Draft>) -> Result<()> {
 }
 
 async fn listen(term: &Term, drafts: &Sender<Draft>) -> Result<()> {
-    let channel = requests_channel(&term.searcher.config().redis.prefix);
-    let (mut sink, mut messages) = term.searcher.access().connector.subscribe(&term.redis, &channel).await?.split();
+    let channel = requests_channel(&term.access.config.redis.prefix);
+    let (mut sink, mut messages) = term.access.connector.subscribe(&term.redis, &channel).await?.split();
     let (mut waiting, mut building, mut builds) = (Vec::new(), Vec::new(), FuturesUnordered::new());
     let mut pings = tokio::time::interval(PING);
     let lost = || Error::Interrupted("the subscription has ended".into());

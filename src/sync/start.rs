@@ -21,11 +21,12 @@ use crate::mysql::binlog::server;
 use crate::mysql::db::Db;
 use crate::mysql::outbox::triggers::{self, Installed};
 use crate::mysql::table::Table;
+use crate::redis::access::Access;
 use crate::redis::connection::Redis;
 use crate::redis::index_meta::{self, IndexMeta, LAYOUT, Meta, Origin, Summary};
 use crate::redis::keys::IndexKeys;
 use crate::redis::stamp::{Stamp, claim_tenants};
-use crate::search::{Searcher, Slot};
+use crate::search::Slot;
 
 /// What one term tells the next in the same process. The checkpoint is enough without it, only slower.
 #[derive(Default)]
@@ -50,7 +51,7 @@ impl Handover {
 
 /// The lease, just taken, and what stood in both servers before that.
 pub struct Election {
-    pub searcher: Searcher,
+    pub access: Arc<Access>,
     pub holder: String,
     pub db: Db,
     pub redis: Redis,
@@ -60,7 +61,7 @@ pub struct Election {
 }
 
 pub struct Start {
-    pub(super) searcher: Searcher,
+    pub(super) access: Arc<Access>,
     pub(super) holder: String,
     pub(super) db: Db,
     pub(super) lease: Lease,
@@ -78,14 +79,14 @@ pub struct Start {
 
 impl Election {
     pub async fn start(self, handover: &Handover) -> Result<Start> {
-        let config = self.searcher.config();
+        let config = &self.access.config;
         let saved = Checkpoint::load(&self.db).await?;
         let mut next = Checkpoint { format: checkpoint::FORMAT, source: config.mysql.source, ..Checkpoint::default() };
         let (mut indexes, mut triggers, mut stamps, mut unproven) =
             (vec![], vec![], HashMap::default(), HashSet::default());
         let mut dropped = handover.dropped;
 
-        for (place, keys) in self.searcher.access().keys.iter().enumerate() {
+        for (place, keys) in self.access.keys.iter().enumerate() {
             let table = Table::load(&self.db, &config.indexes[place], config.mysql.source).await?;
             triggers.push(match config.mysql.needs_triggers() {
                 true => triggers::installed(&self.db, &table).await?,
@@ -155,8 +156,8 @@ impl Election {
         let has_moved = stream.as_ref().zip(saved.position).is_some_and(|((server, _), saved)| *server != saved.server);
         let has_restarted = self.db.uptime().await? <= self.before.since_marker();
         let doubts = (handover.doubts || has_moved || has_restarted) && !ledger.owes_everything();
-        let Self { searcher, holder, db, redis, lease, .. } = self;
-        Ok(Start { searcher, holder, db, lease, redis, indexes, ledger, stamps, unproven, stream, triggers, doubts })
+        let Self { access, holder, db, redis, lease, .. } = self;
+        Ok(Start { access, holder, db, lease, redis, indexes, ledger, stamps, unproven, stream, triggers, doubts })
     }
 
     /// Stamps every tenant that either server knows. Returns the stamps, and the tenants that Redis has lost writes of.

@@ -6,7 +6,6 @@ use futures_util::future::try_join_all;
 
 use super::{Index, Term};
 use crate::config::SourceKind;
-
 use crate::coordination::checkpoint::Owed;
 use crate::error::{Error, Result};
 use crate::model::row::{Change, Stale, Tenant};
@@ -44,12 +43,12 @@ impl<'a> Watch<'a> {
 
     /// Somebody who waits gets a `thorough` look.
     pub async fn look(&mut self, thorough: bool) -> Result<()> {
-        let Term { searcher, redis, indexes, ledger, .. } = self.term;
+        let Term { access, redis, indexes, ledger, .. } = self.term;
         self.pulses += 1;
         if redis.is_cluster() {
             self.audit_stamps(thorough).await?;
         }
-        if !searcher.config().redis.sentinels.is_empty() && searcher.access().connector.has_moved(redis).await {
+        if !access.config.redis.sentinels.is_empty() && access.connector.has_moved(redis).await {
             return Err(Error::Interrupted("Sentinel has promoted another Redis".into()));
         }
         let is_due = self.looked_at.elapsed() >= ROUND;
@@ -60,7 +59,7 @@ impl<'a> Watch<'a> {
                 return Err(error);
             }
         }
-        if searcher.config().mysql.source == SourceKind::Outbox && (is_due || thorough) {
+        if access.config.mysql.source == SourceKind::Outbox && (is_due || thorough) {
             for index in 0..indexes.len() {
                 self.check_table(index, thorough).await?;
             }
@@ -92,12 +91,12 @@ impl<'a> Watch<'a> {
     }
 
     async fn check_table(&mut self, index: usize, thorough: bool) -> Result<()> {
-        let Term { db, ledger, searcher, .. } = self.term;
+        let Term { db, ledger, access, .. } = self.term;
         let table = &self.term.indexes[index].table;
         if Table::load(db, &table.config, SourceKind::Outbox).await?.fingerprint() != table.fingerprint() {
             return Err(Error::Unfollowable { why: "a table was altered", cause: Cause::Schema });
         }
-        if searcher.config().mysql.needs_triggers() && triggers::installed(db, table).await? != self.triggers[index] {
+        if access.config.mysql.needs_triggers() && triggers::installed(db, table).await? != self.triggers[index] {
             return Err(Error::Unfollowable { why: "a table's triggers have changed", cause: Cause::Triggers });
         }
         if !self.triggers[index].missing.is_empty() {

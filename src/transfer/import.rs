@@ -10,6 +10,7 @@ use crate::mysql::db::Db;
 use crate::mysql::insert::Insertion;
 use crate::mysql::table::Table;
 use crate::transfer::sheet::{self, Reading};
+
 pub use crate::transfer::sheet::{Dates, Layout, SheetOptions};
 
 /// One statement's worth: well under the 4 MiB that MySQL 5.7 accepts by default.
