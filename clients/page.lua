@@ -7,7 +7,7 @@
 --   { "hit", state, total, ids, documents }
 --   { "miss" }            the worker has been asked; call again in a few milliseconds
 --   { code, message }     code is "invalid_query", "page_too_deep" or "index_incomplete"
--- Any further elements, and ARGV[5], are the worker's own.
+-- Any further elements are the worker's own. So is ARGV[5]: the query that it wants cached, without waiting for it.
 local MAX_ROWS = 10000
 
 local base = string.sub(KEYS[1], 1, -6)
@@ -55,7 +55,8 @@ local function read_block()
       if not documents[i] then return end
     end
   end
-  return { 'hit', state, total, ids, documents, stamp, members[#members] }
+  -- A member is not text, which many clients could not decode.
+  return { 'hit', state, total, ids, documents, stamp, ARGV[5] and members[#members] }
 end
 
 local hit = alive and stamp and read_block()
@@ -71,8 +72,11 @@ elseif status then
   return no_page(status, detail)
 end
 
+local prefix, tag = string.match(base, '^(.-):{(.*}):$')
+local request = offset .. ':' .. size .. ':' .. tag
 if not ARGV[5] then
-  local prefix, tag = string.match(base, '^(.-):{(.*}):$')
-  redis.call('PUBLISH', prefix .. ':requests', offset .. ':' .. size .. ':' .. tag .. ARGV[1])
+  redis.call('PUBLISH', prefix .. ':requests', request .. ARGV[1])
+elseif ARGV[5] ~= '' then
+  redis.pcall('PUBLISH', prefix .. ':requests', 'later:' .. request .. ARGV[5])
 end
 return no_page('miss', '')

@@ -9,8 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::model::fingerprint;
+use crate::model::value::{DEFAULT_LOCALE, DEFAULT_TIMEZONE, ValueRules};
 
 const DEFAULT_FILE: &str = "facetsync.toml";
+/// Raise it when a row comes to give other keys than before. Each index is then reconciled once, in place.
+const DOCUMENT_RULES: u32 = 2;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -98,13 +101,15 @@ impl Default for HttpConfig {
 pub struct PagesConfig {
     pub ttl_seconds: u32,
     pub max_queries: usize,
-    /// For the sets that a process remembers between queries.
+    /// The most that a process uses for its tenants' columns.
     pub memory_mib: usize,
+    /// How long one query may take.
+    pub timeout_seconds: u32,
 }
 
 impl Default for PagesConfig {
     fn default() -> Self {
-        Self { ttl_seconds: 600, max_queries: 2000, memory_mib: 64 }
+        Self { ttl_seconds: 600, max_queries: 2000, memory_mib: 512, timeout_seconds: 20 }
     }
 }
 
@@ -137,6 +142,8 @@ pub struct IndexConfig {
     pub columns: Vec<String>,
     pub unindexed_fields: Vec<String>,
     pub exclude_fields: Vec<String>,
+    pub locale: String,
+    pub timezone: String,
 }
 
 impl Default for IndexConfig {
@@ -153,6 +160,8 @@ impl Default for IndexConfig {
             columns: Vec::new(),
             unindexed_fields: Vec::new(),
             exclude_fields: Vec::new(),
+            locale: DEFAULT_LOCALE.into(),
+            timezone: DEFAULT_TIMEZONE.into(),
         }
     }
 }
@@ -166,19 +175,30 @@ impl IndexConfig {
 
     /// Differs whenever the settings would give different keys.
     pub(crate) fn fingerprint(&self) -> String {
-        fingerprint(self)
+        let source = (&self.table, &self.tenant_column, &self.id_column, &self.json_column);
+        let columns = (&self.order_column, &self.soft_delete_column, &self.columns);
+        fingerprint(&(DOCUMENT_RULES, source, columns, &self.unindexed_fields, &self.exclude_fields))
     }
 
-    fn problem(&self) -> Option<&'static str> {
+    pub(crate) fn value_rules(&self) -> Result<ValueRules> {
+        ValueRules::new(&self.locale, &self.timezone).map_err(|problem| self.error(&problem))
+    }
+
+    fn check(&self) -> Result<()> {
         if !is_plain_name(&self.name) {
-            Some("needs a `name` of 1 to 64 ASCII letters, digits, `_`, `-` or `.`")
-        } else if self.table.is_empty() {
-            Some("needs a `table`")
-        } else if self.tenant_column.is_some() == self.single_tenant {
-            Some("needs either `tenant_column` or `single_tenant = true`")
-        } else {
-            None
+            return Err(self.error("needs a `name` of 1 to 64 ASCII letters, digits, `_`, `-` or `.`"));
         }
+        if self.table.is_empty() {
+            return Err(self.error("needs a `table`"));
+        }
+        if self.tenant_column.is_some() == self.single_tenant {
+            return Err(self.error("needs either `tenant_column` or `single_tenant = true`"));
+        }
+        self.value_rules().map(drop)
+    }
+
+    fn error(&self, problem: &str) -> Error {
+        Error::Setup(format!("configuration: the [[index]] {:?} {problem}", self.name))
     }
 }
 
@@ -215,10 +235,8 @@ impl Config {
         if config.indexes.is_empty() {
             config.indexes.push(IndexConfig::details());
         }
-        match config.problem() {
-            Some(problem) => Err(Error::Setup(format!("configuration: {problem}"))),
-            None => Ok(config),
-        }
+        config.check()?;
+        Ok(config)
     }
 
     /// The place of the index with this name; without a name, of the only index.
@@ -240,12 +258,12 @@ impl Config {
         }
     }
 
-    fn problem(&self) -> Option<String> {
+    fn check(&self) -> Result<()> {
         let mut names = HashSet::new();
         for index in &self.indexes {
-            let twice = (!names.insert(&index.name)).then_some("is defined twice");
-            if let Some(problem) = index.problem().or(twice) {
-                return Some(format!("the [[index]] {:?} {problem}", index.name));
+            index.check()?;
+            if !names.insert(&index.name) {
+                return Err(index.error("is defined twice"));
             }
         }
         let problem = if !is_plain_name(&self.redis.prefix.replace(':', "_")) {
@@ -256,12 +274,12 @@ impl Config {
             "http.token must have at least 16 characters"
         } else if self.http.token.is_none() && !self.http.listen.ip().is_loopback() {
             "http.listen is not a loopback address, so set http.token"
-        } else if self.pages.ttl_seconds == 0 || self.pages.max_queries == 0 {
-            "pages.ttl_seconds and pages.max_queries must be at least 1"
+        } else if self.pages.ttl_seconds == 0 || self.pages.max_queries == 0 || self.pages.timeout_seconds == 0 {
+            "pages.ttl_seconds, pages.max_queries and pages.timeout_seconds must be at least 1"
         } else {
-            return None;
+            return Ok(());
         };
-        Some(problem.into())
+        Err(Error::Setup(format!("configuration: {problem}")))
     }
 }
 
@@ -313,6 +331,7 @@ mod tests {
             ("[mysql]\nurl = 'mysql://a:hunter2@b", "line 2"),
             ("mysql = 'mysql://a:hunter2@b'", "mysql"),
             ("[[index]]\nname = 'a'\ntable = 't'", "tenant_column"),
+            ("[[index]]\nname = 'a'\ntable = 't'\nsingle_tenant = true\ntimezone = 'Beijing'", "`timezone`"),
             ("[http]\nlisten = '0.0.0.0:1'", "http.token"),
         ] {
             let message = parse(toml, &[]).unwrap_err().to_string();

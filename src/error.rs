@@ -22,6 +22,9 @@ pub enum Error {
     Incomplete,
     #[error("{0}")]
     Timeout(String),
+    /// A query would take more memory than it may.
+    #[error("{0}")]
+    TooCostly(String),
     /// The worker must take the lease again and carry on from its checkpoint.
     #[error("{0}")]
     Interrupted(String),

@@ -29,12 +29,14 @@
 mod admin;
 #[doc(hidden)]
 pub mod cli;
+mod columns;
 pub mod config;
 mod coordination;
 mod error;
 mod http;
 mod model;
 mod mysql;
+mod page_cache;
 mod query;
 mod redis;
 mod search;
@@ -48,6 +50,7 @@ pub use self::config::Config;
 pub use self::error::{Error, Result};
 #[doc(hidden)]
 pub use self::model::scope::Cause;
+pub use self::model::value::Kind;
 pub use self::query::{Facet, FacetValue, Hit, Options, OptionsQuery, Page, Query, State};
 pub use self::search::Searcher;
 pub use self::worker::Worker;

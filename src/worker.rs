@@ -1,9 +1,12 @@
 //! A worker's life: check both servers, stand by until the lease is free, lead, and start over after any error.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::admin::doctor;
 use crate::admin::wait::wait_for;
@@ -11,8 +14,9 @@ use crate::coordination::origin::survey;
 use crate::coordination::requests;
 use crate::error::{Error, Result};
 use crate::mysql::db::Db;
+use crate::page_cache::builder::Builder;
 use crate::redis::connection::Redis;
-use crate::redis::pages::Request;
+use crate::redis::pages;
 use crate::redis::server;
 use crate::search::Searcher;
 use crate::sync::lead;
@@ -81,7 +85,7 @@ impl Worker {
             refuse_other_settings(&searcher, index).await?;
             filed.push(requests::file(&db, &searcher.config().indexes[index].name, tenant).await?);
         }
-        Request::Hurry.publish(&redis, &searcher.config().redis.prefix).await;
+        pages::hurry(&redis, &searcher.config().redis.prefix).await;
 
         let done = CancellationToken::new();
         let watching = async {
@@ -126,7 +130,11 @@ impl Worker {
             start = election.start(&self.handover) => start?,
             () = &mut until => return Ok(()),
         };
-        lead(start, self.searcher.clone(), &mut self.handover, until).await
+        let (to_writer, from_builder) = mpsc::channel(16);
+        let hurry = Arc::new(Notify::new());
+        let builder = Builder::new(self.searcher.clone(), to_writer, hurry.clone());
+        let _builder = AbortOnDropHandle::new(tokio::spawn(builder.run()));
+        lead(start, from_builder, hurry, &mut self.handover, until).await
     }
 
     fn recover(&mut self, error: &Error) {

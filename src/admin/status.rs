@@ -8,9 +8,9 @@ use crate::error::Result;
 use crate::model::document::Flaw;
 use crate::model::row::{Note, REASON, Tenant};
 use crate::query::State;
+use crate::redis::access::Access;
 use crate::redis::connection::Redis;
 
-use crate::redis::access::Access;
 pub use crate::redis::index_meta::Progress;
 use crate::redis::index_meta::{self, Summary};
 use crate::redis::keys::IndexKeys;

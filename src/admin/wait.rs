@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 use crate::redis::access::Access;
 use crate::redis::index_meta::{Summary, take_ticket};
-use crate::redis::pages::Request;
+use crate::redis::pages;
 
 pub const DEFAULT_TIMEOUT_SECONDS: f64 = 30.0;
 const FIRST_POLL: Duration = Duration::from_millis(1);
@@ -47,7 +47,7 @@ async fn poll(access: &Access, index: usize, ticket: &mut Option<u64>) -> Result
         Some(mine) => mine,
         None => {
             let mine = access.retrying(|redis| async move { take_ticket(&redis, keys).await }).await?;
-            Request::Hurry.publish(&access.redis(), &config.redis.prefix).await;
+            pages::hurry(&access.redis(), &config.redis.prefix).await;
             mine
         }
     };

@@ -4,6 +4,8 @@ use serde_json::{Map, Value};
 use super::options::facet_lines;
 use super::terminal::{print, print_json, table};
 use super::{Target, assignment};
+use crate::model::json::parse_keeping_digits;
+use crate::query::read_json;
 use crate::{Config, Error, Page, Query, Result, Searcher};
 
 #[derive(clap::Args)]
@@ -80,8 +82,9 @@ fn condition(text: &str) -> Result<(String, &'static str, String), &'static str>
 
 pub async fn run(config: &Config, arguments: Arguments) -> Result<()> {
     let text = arguments.query.as_deref().unwrap_or("{}");
-    Query::from_slice(text.as_bytes())?;
-    let mut query: Map<String, Value> = serde_json::from_str(text).unwrap_or_default();
+    let given = read_json(text.as_bytes())?;
+    Query::from_json(&given)?;
+    let mut query = given.as_object().cloned().unwrap_or_default();
     arguments.conditions.add_to(&mut query)?;
     let flags = [
         ("sort", arguments.sort.map(|field| serde_json::json!({"field": field, "descending": arguments.descending}))),
@@ -97,7 +100,8 @@ pub async fn run(config: &Config, arguments: Arguments) -> Result<()> {
 }
 
 fn describe(page: &Page) -> Vec<String> {
-    let document = |json: &serde_json::value::RawValue| serde_json::from_str::<Map<String, Value>>(json.get()).ok();
+    let document =
+        |json: &serde_json::value::RawValue| parse_keeping_digits(json.get().as_bytes()).ok()?.as_object().cloned();
     let documents: Vec<_> =
         page.rows.iter().map(|row| row.details.as_deref().and_then(document).unwrap_or_default()).collect();
     let headers: IndexSet<_> = documents.iter().flat_map(Map::keys).collect();

@@ -24,6 +24,7 @@ impl From<Error> for Failure {
             Error::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_query"),
             Error::UnknownIndex(_) => (StatusCode::NOT_FOUND, "unknown_index"),
             Error::Incomplete => (StatusCode::SERVICE_UNAVAILABLE, "index_incomplete"),
+            Error::TooCostly(_) => (StatusCode::UNPROCESSABLE_ENTITY, "too_costly"),
             Error::Timeout(_) => (StatusCode::GATEWAY_TIMEOUT, "timeout"),
             _ => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         };

@@ -33,6 +33,8 @@ impl Metrics {
         describe_counter!("facetsync_drift_rows_total", "Differing rows that the background comparison found");
         describe_counter!("facetsync_page_hits_total", "Queries answered from a cached page");
         describe_counter!("facetsync_page_misses_total", "Queries that were evaluated");
+        describe_counter!("facetsync_tenant_loads_total", "Times that this process read a whole tenant from Redis");
+        describe_gauge!("facetsync_column_bytes", "What the tenants in this process's memory take");
         describe_histogram!("facetsync_commit_seconds", "How long Redis takes for one round of commits");
 
         // Samples pile up until they are folded into their buckets.
@@ -63,9 +65,10 @@ impl Metrics {
                 counter!(name, &index).increment(0);
             }
         }
-        for name in ["facetsync_page_hits_total", "facetsync_page_misses_total"] {
+        for name in ["facetsync_page_hits_total", "facetsync_page_misses_total", "facetsync_tenant_loads_total"] {
             counter!(name).increment(0);
         }
+        gauge!("facetsync_column_bytes").set(searcher.column_bytes() as f64);
         self.0.render()
     }
 }

@@ -1,12 +1,13 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::body::Bytes;
-use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
+use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{self, Path, State};
+use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::connection::Body;
 use super::error::Failure;
 use crate::admin::status::{self, Status};
 use crate::admin::wait::{self, DEFAULT_TIMEOUT_SECONDS};
@@ -19,11 +20,10 @@ const MAX_WAIT_SECONDS: f64 = 3600.0;
 type Reply<T> = Result<Json<T>, Failure>;
 type IndexAndTenant = Result<Path<(String, String)>, PathRejection>;
 type Parameters<T> = Result<extract::Query<T>, QueryRejection>;
-type Body = Result<Bytes, BytesRejection>;
 
-pub async fn query(searcher: State<Searcher>, path: IndexAndTenant, body: Body) -> Reply<Page> {
+pub async fn query(searcher: State<Searcher>, path: IndexAndTenant, Body(body): Body) -> Reply<Page> {
     let Path((index, tenant)) = path?;
-    Ok(Json(searcher.page(&index, &tenant, &Query::from_slice(&body?)?).await?))
+    Ok(Json(searcher.page(&index, &tenant, &Query::from_slice(&body)?).await?))
 }
 
 pub async fn options(
@@ -35,9 +35,9 @@ pub async fn options(
     Ok(Json(searcher.options(&index, &tenant, &OptionsQuery::from_json(&parameters?.0.into())?).await?))
 }
 
-pub async fn filtered_options(searcher: State<Searcher>, path: IndexAndTenant, body: Body) -> Reply<Options> {
+pub async fn filtered_options(searcher: State<Searcher>, path: IndexAndTenant, Body(body): Body) -> Reply<Options> {
     let Path((index, tenant)) = path?;
-    Ok(Json(searcher.options(&index, &tenant, &OptionsQuery::from_slice(&body?)?).await?))
+    Ok(Json(searcher.options(&index, &tenant, &OptionsQuery::from_slice(&body)?).await?))
 }
 
 #[derive(Deserialize)]
@@ -59,8 +59,12 @@ pub async fn status(searcher: State<Searcher>) -> Reply<Status> {
     Ok(Json(status::status(searcher.access()).await?))
 }
 
-/// Ready means that queries are answered, even if from a stale index.
-pub async fn ready(searcher: State<Searcher>) -> Result<&'static str, Failure> {
+/// Ready means that queries are answered, even if from a stale index, and that the tenants in use are loaded.
+pub async fn ready(searcher: State<Searcher>, is_warm: bool) -> Result<&'static str, Failure> {
+    if !is_warm {
+        let message = "the tenants that were in use are being loaded".into();
+        return Err(Failure(StatusCode::SERVICE_UNAVAILABLE, "warming_up", message));
+    }
     for index in 0..searcher.config().indexes.len() {
         if searcher.access().summary(index).await?.state() == query::State::Incomplete {
             return Err(Error::Incomplete.into());

@@ -93,10 +93,11 @@ impl<'a> Diff<'a> {
 mod tests {
     use super::*;
     use crate::model::document::FieldRules;
+    use crate::model::row::RowCopy;
 
     #[test]
     fn only_changed_cells_are_written_unless_repairing() {
-        let row = |json: &str| Arc::new(Row::from_copy("1".into(), 1.0, json.into(), vec![], &FieldRules::default()));
+        let row = |json: &str| Arc::new(Row::from_copy("1".into(), RowCopy::of(1.0, json), &FieldRules::default()));
         let (old, new) = (row(r#"{"a":"x","b":["y","z"]}"#), row(r#"{"a":"x","b":["w","z"]}"#));
         let deltas = [Delta { id: "1".into(), old: Some(old), new: Some(new) }];
 

@@ -8,9 +8,12 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
+use super::Text;
+use super::json::{ExactJson, LONG_INTEGERS};
 use super::pattern::Pattern;
-use super::terms::Terms;
+use super::terms::{TermSink, Terms};
 use super::text::{decimal, normalize};
+use super::value::fold;
 
 pub const MAX_BYTES: usize = 64 << 20;
 pub const MAX_VALUES: usize = 100_000;
@@ -20,16 +23,31 @@ pub const MAX_DEPTH: usize = 64;
 pub struct FieldRules {
     pub unindexed: Vec<Pattern>,
     pub excluded: Vec<Pattern>,
+    /// The fields of indexed columns. A document's own member of such a name is stored, but not searchable.
+    #[serde(default)]
+    pub reserved: Vec<Text>,
 }
 
 impl FieldRules {
     pub fn is_unindexed(&self, field: &str) -> bool {
-        self.unindexed.iter().any(|pattern| pattern.matches(field))
+        any_matches(&self.unindexed, field)
     }
 
     pub fn is_excluded(&self, field: &str) -> bool {
-        self.excluded.iter().any(|pattern| pattern.matches(field))
+        any_matches(&self.excluded, field)
     }
+
+    fn is_reserved(&self, field: &str) -> bool {
+        self.reserved.iter().any(|reserved| reserved == field)
+    }
+}
+
+fn any_matches(patterns: &[Pattern], field: &str) -> bool {
+    if patterns.is_empty() {
+        return false;
+    }
+    let folded = fold(field);
+    patterns.iter().any(|pattern| pattern.matches(&folded))
 }
 
 /// Why a document gives no fields.
@@ -64,62 +82,116 @@ impl Document {
         if text.len() > MAX_BYTES {
             return Err(Flaw::TooLarge);
         }
-        match serde_json::from_slice::<serde_json::Value>(text) {
-            Ok(value) => Self::read(&value, text.len(), rules),
-            // The parser gives up on deep nesting too, which is past our limit rather than malformed.
-            Err(_) => Err(Self::from_json(text, rules).err().unwrap_or(Flaw::NotAnObject)),
-        }
+        Self::read(ExactJson::parse(text).map_err(|_| Flaw::NotAnObject)?, text.len(), rules)
     }
 
     pub fn read<'de>(source: impl Deserializer<'de>, size_hint: usize, rules: &FieldRules) -> Result<Self, Flaw> {
         let capacity = size_hint.min(MAX_BYTES);
-        let document = Self { json: Vec::with_capacity(capacity), terms: Terms::with_capacity(capacity) };
-        let mut walk = Walk { document, rules, field: String::with_capacity(64), depth: 0, flaw: Flaw::NotAnObject };
-        match source.deserialize_any(&mut walk) {
-            Ok(()) if walk.document.json.starts_with(b"{") => Ok(walk.document),
-            _ => Err(walk.flaw),
-        }
+        let mut document = Self { json: Vec::with_capacity(capacity), terms: Terms::with_capacity(capacity) };
+        Walk::new(Some(&mut document.json), &mut document.terms, rules).run(source)?;
+        Ok(document)
     }
 }
 
-struct Walk<'a> {
-    document: Document,
+/// Gives an empty `sink` the terms of a document's copy in Redis. A damaged copy has none.
+pub fn read_copy(json: &[u8], rules: &FieldRules, sink: &mut impl TermSink) {
+    let Ok(text) = simdutf8::basic::from_utf8(json) else { return };
+    let mut walk = Walk::new(None, sink, rules);
+    let outcome = walk.run(&mut serde_json::Deserializer::from_str(text));
+    if outcome.is_ok() && !walk.may_have_lost_digits {
+        return;
+    }
+    // Few documents have long integers, so only those pay for the slower parser.
+    sink.clear();
+    let is_read = ExactJson::parse(json).is_ok_and(|source| Walk::new(None, sink, rules).run(source).is_ok());
+    if !is_read {
+        sink.clear();
+    }
+}
+
+struct Walk<'a, S> {
+    /// Takes the text to store, if that is wanted.
+    json: Option<&'a mut Vec<u8>>,
+    terms: &'a mut S,
     rules: &'a FieldRules,
     field: String,
     depth: usize,
+    term_count: usize,
+    term_bytes: usize,
+    may_have_lost_digits: bool,
     /// What to report if the walk fails.
     flaw: Flaw,
 }
 
-impl Walk<'_> {
+impl<'a, S: TermSink> Walk<'a, S> {
+    fn new(json: Option<&'a mut Vec<u8>>, terms: &'a mut S, rules: &'a FieldRules) -> Self {
+        Self {
+            json,
+            terms,
+            rules,
+            field: String::with_capacity(64),
+            depth: 0,
+            term_count: 0,
+            term_bytes: 0,
+            may_have_lost_digits: false,
+            flaw: Flaw::NotAnObject,
+        }
+    }
+
+    fn run<'de>(&mut self, source: impl Deserializer<'de>) -> Result<(), Flaw> {
+        source.deserialize_any(&mut *self).map_err(|_| self.flaw)
+    }
+
     fn write(&mut self, value: &(impl Serialize + ?Sized)) {
-        serde_json::to_writer(&mut self.document.json, value).expect("a vector accepts every write");
+        if let Some(json) = &mut self.json {
+            serde_json::to_writer(json, value).expect("a vector accepts every write");
+        }
+    }
+
+    fn write_raw(&mut self, bytes: &[u8]) {
+        if let Some(json) = &mut self.json {
+            json.extend_from_slice(bytes);
+        }
     }
 
     fn scalar<E: de::Error>(&mut self, stored: &(impl Serialize + ?Sized), value: &str) -> Result<(), E> {
         self.write(stored);
-        if !value.is_empty() && !self.rules.is_unindexed(&self.field) {
-            self.document.terms.push(&self.field, value);
+        self.add_term(value)
+    }
+
+    fn add_term<E: de::Error>(&mut self, value: &str) -> Result<(), E> {
+        self.require_object()?;
+        if !value.is_empty() && !self.rules.is_unindexed(&self.field) && !self.rules.is_reserved(&self.field) {
+            self.terms.push(&self.field, value);
+            self.term_count += 1;
+            self.term_bytes += self.field.len() + value.len();
         }
         self.check_limits()
     }
 
+    fn require_object<E: de::Error>(&self) -> Result<(), E> {
+        if self.depth == 0 { Err(E::custom("not an object")) } else { Ok(()) }
+    }
+
     fn open<E: de::Error>(&mut self, bracket: u8) -> Result<(), E> {
-        self.document.json.push(bracket);
+        self.write_raw(&[bracket]);
         self.depth += 1;
         self.check_limits()
     }
 
     fn close(&mut self, bracket: u8) {
-        self.document.json.pop_if(|last| *last == b',');
-        self.document.json.push(bracket);
+        if let Some(json) = &mut self.json {
+            json.pop_if(|last| *last == b',');
+            json.push(bracket);
+        }
         self.depth -= 1;
     }
 
     fn check_limits<E: de::Error>(&mut self) -> Result<(), E> {
-        self.flaw = if self.document.json.len().max(self.document.terms.bytes()) > MAX_BYTES {
+        let json_bytes = self.json.as_ref().map_or(0, |json| json.len());
+        self.flaw = if json_bytes.max(self.term_bytes) > MAX_BYTES {
             Flaw::TooLarge
-        } else if self.document.terms.len() > MAX_VALUES {
+        } else if self.term_count > MAX_VALUES {
             Flaw::TooManyValues
         } else if self.depth > MAX_DEPTH {
             Flaw::TooDeep
@@ -130,7 +202,7 @@ impl Walk<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Walk<'_> {
+impl<'de, S: TermSink> DeserializeSeed<'de> for &mut Walk<'_, S> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<(), D::Error> {
@@ -138,7 +210,7 @@ impl<'de> DeserializeSeed<'de> for &mut Walk<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for &mut Walk<'_> {
+impl<'de, S: TermSink> Visitor<'de> for &mut Walk<'_, S> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -162,6 +234,7 @@ impl<'de> Visitor<'de> for &mut Walk<'_> {
     }
 
     fn visit_f64<E: de::Error>(self, value: f64) -> Result<(), E> {
+        self.may_have_lost_digits |= value.abs() >= LONG_INTEGERS;
         // Servers disagree on whether a whole double is `19` or `19.0`.
         match value.fract() == 0.0 && value.abs() < 1e15 {
             true => self.visit_i64(value as i64),
@@ -169,17 +242,21 @@ impl<'de> Visitor<'de> for &mut Walk<'_> {
         }
     }
 
+    /// An integer past 64 bits, from [`ExactJson`].
+    fn visit_bytes<E: de::Error>(self, digits: &[u8]) -> Result<(), E> {
+        self.write_raw(digits);
+        self.add_term(&String::from_utf8_lossy(digits))
+    }
+
     fn visit_str<E: de::Error>(self, value: &str) -> Result<(), E> {
         self.scalar(value, &normalize(value))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<(), A::Error> {
-        if self.depth == 0 {
-            return Err(de::Error::custom("not an object"));
-        }
+        self.require_object()?;
         self.open(b'[')?;
         while elements.next_element_seed(&mut *self)?.is_some() {
-            self.document.json.push(b',');
+            self.write_raw(b",");
         }
         self.close(b']');
         Ok(())
@@ -191,7 +268,7 @@ impl<'de> Visitor<'de> for &mut Walk<'_> {
         while let Some(kept) = members.next_key_seed(Key(self))? {
             if kept {
                 members.next_value_seed(&mut *self)?;
-                self.document.json.push(b',');
+                self.write_raw(b",");
             } else {
                 members.next_value::<IgnoredAny>()?;
             }
@@ -203,9 +280,9 @@ impl<'de> Visitor<'de> for &mut Walk<'_> {
 }
 
 /// Extends the field's name with a member's key, and tells whether the member is kept.
-struct Key<'a, 'b>(&'a mut Walk<'b>);
+struct Key<'a, 'b, S>(&'a mut Walk<'b, S>);
 
-impl<'de> DeserializeSeed<'de> for Key<'_, '_> {
+impl<'de, S: TermSink> DeserializeSeed<'de> for Key<'_, '_, S> {
     type Value = bool;
 
     fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<bool, D::Error> {
@@ -213,7 +290,7 @@ impl<'de> DeserializeSeed<'de> for Key<'_, '_> {
     }
 }
 
-impl Visitor<'_> for Key<'_, '_> {
+impl<S: TermSink> Visitor<'_> for Key<'_, '_, S> {
     type Value = bool;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -229,7 +306,7 @@ impl Visitor<'_> for Key<'_, '_> {
         let kept = !walk.rules.is_excluded(&walk.field);
         if kept {
             walk.write(key);
-            walk.document.json.push(b':');
+            walk.write_raw(b":");
         }
         Ok(kept)
     }
@@ -242,6 +319,10 @@ mod tests {
     fn read(json: &str, rules: &FieldRules) -> (String, Vec<String>) {
         let mut document = Document::from_text(json.as_bytes(), rules).unwrap();
         document.terms.seal();
+        let mut of_copy = Terms::default();
+        read_copy(&document.json, rules, &mut of_copy);
+        of_copy.seal();
+        assert!(of_copy.iter().eq(document.terms.iter()));
         let terms = document.terms.iter().map(|(field, value)| format!("{field}={value}")).collect();
         (String::from_utf8(document.json).unwrap(), terms)
     }
@@ -257,10 +338,36 @@ mod tests {
 
     #[test]
     fn excluded_fields_vanish_and_unindexed_ones_stay() {
-        let rules = FieldRules { unindexed: vec![Pattern::new("note")], excluded: vec![Pattern::new("*secret")] };
+        let rules = FieldRules {
+            unindexed: vec![Pattern::new("note")],
+            excluded: vec![Pattern::new("*secret")],
+            ..FieldRules::default()
+        };
         let (stored, terms) = read(r#"{"Note": "a", "o": {"k": 1, "secret": 2}, "secret": {"x": 3}}"#, &rules);
         assert_eq!(stored, r#"{"Note":"a","o":{"k":1}}"#);
         assert_eq!(terms, ["o.k=1"]);
+    }
+
+    #[test]
+    fn a_member_cannot_pose_as_a_column() {
+        let rules = FieldRules { reserved: vec!["@owner".into()], ..FieldRules::default() };
+        let json = r#"{"@owner":1," @owner":[2],"@other":3}"#;
+        assert_eq!(read(json, &rules), (json.into(), vec!["@other=3".into()]));
+    }
+
+    #[test]
+    fn long_integers_keep_their_digits() {
+        let digits = "9".repeat(500);
+        let json = format!(r#"{{"a":[-89860000000000000011,{digits}],"b":1e+20}}"#);
+        let (stored, terms) = read(&json, &FieldRules::default());
+        assert_eq!(stored, json);
+        assert_eq!(terms, ["a=-89860000000000000011", &format!("a={digits}"), "b=100000000000000000000"]);
+    }
+
+    #[test]
+    fn half_a_surrogate_pair_costs_one_character() {
+        let (_, terms) = read(r#"{"a": "x\ud83d", "b\udc00": "\ud83d\ud83d\ude00\ud83d\ny"}"#, &FieldRules::default());
+        assert_eq!(terms, ["a=x\u{FFFD}", "b\u{FFFD}=\u{FFFD}😀\u{FFFD}\ny"]);
     }
 
     #[test]

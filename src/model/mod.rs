@@ -1,8 +1,9 @@
-//! Rows, documents and positions. Nothing here does I/O.
+//! Rows, documents, values and positions. Nothing here does I/O.
 
 pub mod batch;
 pub mod diff;
 pub mod document;
+pub mod json;
 pub mod pattern;
 pub mod position;
 pub mod row;
@@ -10,6 +11,7 @@ pub mod scope;
 pub mod sketch;
 pub mod terms;
 pub mod text;
+pub mod value;
 
 pub use foldhash::{HashMap, HashSet};
 

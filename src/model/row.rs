@@ -1,13 +1,15 @@
 //! A row as the index holds it, and the changes that sources report.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
-use super::document::{Document, FieldRules, Flaw};
-use super::terms::Terms;
+use super::document::{Document, FieldRules, Flaw, read_copy};
+use super::terms::{TermSink, Terms};
+use super::value::{ValueRules, write_code_point_key};
 use super::{Text, to_json};
 
 pub type Id = Text;
@@ -69,6 +71,20 @@ impl fmt::Display for Tenant {
     }
 }
 
+/// One tenant of one index.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TenantRef {
+    /// The index's place in the configuration.
+    pub index: usize,
+    pub tenant: Tenant,
+}
+
+impl TenantRef {
+    pub fn new(index: usize, tenant: &Tenant) -> Self {
+        Self { index, tenant: tenant.clone() }
+    }
+}
+
 /// Makes a tenant or a field safe as one part of a key.
 pub fn escape(part: &str) -> Text {
     let mut escaped = Text::default();
@@ -95,7 +111,7 @@ pub enum IdKind {
 
 impl IdKind {
     /// A number that orders integer ids by size.
-    pub fn rank(self, id: &str) -> Option<u64> {
+    fn rank(self, id: &str) -> Option<u64> {
         match self {
             Self::Signed => id.parse::<i64>().ok().map(|id| id.cast_unsigned() ^ (1 << 63)),
             Self::Unsigned => id.parse().ok(),
@@ -103,10 +119,16 @@ impl IdKind {
         }
     }
 
-    pub fn id_of(self, rank: u64) -> Id {
-        match self {
-            Self::Signed => itoa::Buffer::new().format((rank ^ (1 << 63)).cast_signed()).into(),
-            _ => itoa::Buffer::new().format(rank).into(),
+    /// Integers compare by size, and text by code point.
+    pub fn compare(self, a: &str, b: &str) -> Ordering {
+        self.rank(a).zip(self.rank(b)).map_or_else(|| a.cmp(b), |(a, b)| a.cmp(&b))
+    }
+
+    /// Appends bytes that sort as the ids do.
+    pub fn write_sort_key(self, id: &str, key: &mut Vec<u8>) {
+        match self.rank(id) {
+            Some(rank) => key.extend(rank.to_be_bytes()),
+            None => write_code_point_key(id, key),
         }
     }
 }
@@ -118,18 +140,43 @@ pub struct IndexSchema {
     pub has_order_column: bool,
     pub has_columns: bool,
     pub fields: FieldRules,
+    #[serde(default)]
+    pub values: ValueRules,
+    /// Whether commits are noted in the change log. Those of release 0.1 were not.
+    #[serde(default)]
+    pub has_change_log: bool,
 }
 
 impl IndexSchema {
-    pub fn is_ordered_by_id(&self) -> bool {
-        !self.has_order_column && self.ids != IdKind::Text
-    }
-
     /// The order value of a row where there is no order column.
     pub fn implied_score(&self, id: &str) -> f64 {
         if self.ids == IdKind::Text { 0.0 } else { id.parse().unwrap_or(0.0) }
     }
 }
+
+/// A row as Redis stores it, not yet parsed.
+#[derive(Clone, Debug)]
+pub struct RowCopy {
+    pub score: f64,
+    pub json: Vec<u8>,
+    /// As in [`Row::columns`].
+    pub columns: Vec<u8>,
+}
+
+impl RowCopy {
+    pub fn read_terms(&self, rules: &FieldRules, sink: &mut impl TermSink) {
+        read_copy(&self.json, rules, sink);
+        if self.columns.is_empty() {
+            return;
+        }
+        for (field, value) in serde_json::from_slice::<Vec<(Text, Text)>>(&self.columns).unwrap_or_default() {
+            sink.push(&field, &value);
+        }
+    }
+}
+
+/// What Redis holds under an id: a copy, or nothing once the row is gone.
+pub type StoredRow = (Id, Option<RowCopy>);
 
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -152,12 +199,12 @@ impl Row {
         Self { id, score, json, columns, terms }
     }
 
-    /// Reads the copy in Redis. It keeps the bytes as they are, so that a damaged copy differs from its row.
-    pub fn from_copy(id: Id, score: f64, json: Vec<u8>, columns: Vec<u8>, rules: &FieldRules) -> Self {
-        let document = Document::from_json(&json, rules).unwrap_or_else(|_| Document::null());
-        let pairs = (!columns.is_empty()).then(|| serde_json::from_slice::<Vec<_>>(&columns).ok()).flatten();
-        let terms = Self::new(Id::default(), score, document, &pairs.unwrap_or_default()).terms;
-        Self { id, score, json, columns, terms }
+    /// It keeps the bytes as they are, so that a damaged copy differs from its row.
+    pub fn from_copy(id: Id, copy: RowCopy, rules: &FieldRules) -> Self {
+        let mut terms = Terms::with_capacity(copy.json.len());
+        copy.read_terms(rules, &mut terms);
+        terms.seal();
+        Self { id, score: copy.score, json: copy.json, columns: copy.columns, terms }
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
@@ -241,6 +288,13 @@ pub struct Stale {
 }
 
 #[cfg(test)]
+impl RowCopy {
+    pub fn of(score: f64, json: impl ToString) -> Self {
+        Self { score, json: json.to_string().into_bytes(), columns: Vec::new() }
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
 
@@ -258,6 +312,5 @@ mod tests {
         let ids = ["-9223372036854775808", "-1", "0", "10"];
         let ranks = ids.map(|id| IdKind::Signed.rank(id).unwrap());
         assert!(ranks.is_sorted());
-        assert_eq!(ranks.map(|rank| IdKind::Signed.id_of(rank)), ids);
     }
 }

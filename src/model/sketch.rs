@@ -80,11 +80,12 @@ impl Sketch {
 mod tests {
     use super::*;
     use crate::model::document::FieldRules;
+    use crate::model::row::RowCopy;
 
     #[test]
     fn a_missing_fact_points_at_its_row_and_tenant() {
         let (tenant, mut sketch) = (Tenant::named("7"), Sketch::default());
-        let row = Row::from_copy("1".into(), 1.0, br#"{"a":"b"}"#.into(), vec![], &FieldRules::default());
+        let row = Row::from_copy("1".into(), RowCopy::of(1.0, r#"{"a":"b"}"#), &FieldRules::default());
         sketch.expect(&tenant, &row);
         sketch.observe(&tenant, [("1", Fact::Copy(&row.json)), ("1", Fact::Score(1f64.to_bits()))].into_iter());
         assert!(sketch.suspects("1"));

@@ -8,6 +8,14 @@ pub const LINK_MARK: char = ' ';
 
 pub type Term<'a> = (&'a str, &'a str);
 
+/// Takes the terms of one row as they are found. One may come twice.
+pub trait TermSink {
+    fn push(&mut self, field: &str, value: &str);
+
+    /// Takes back the row's terms so far.
+    fn clear(&mut self);
+}
+
 /// A set of terms in two allocations, whatever their number.
 #[derive(Clone, Debug, Default)]
 pub struct Terms {
@@ -21,14 +29,7 @@ impl Terms {
         Self { text: String::with_capacity(bytes), spans: Vec::with_capacity(16) }
     }
 
-    /// Call [`Self::seal`] after the last one.
-    pub fn push(&mut self, field: &str, value: &str) {
-        let start = self.text.len() as u32;
-        self.text.push_str(field);
-        self.text.push_str(value);
-        self.spans.push([start, start + field.len() as u32, self.text.len() as u32]);
-    }
-
+    /// Call it after the last term has been pushed.
     pub fn seal(&mut self) {
         let text = &self.text;
         self.spans.sort_unstable_by(|a, b| order(term(text, a), term(text, b)));
@@ -37,10 +38,6 @@ impl Terms {
 
     pub fn len(&self) -> usize {
         self.spans.len()
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.text.len()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Term<'_>> {
@@ -64,6 +61,20 @@ impl Terms {
             while others.next_if(|&theirs| order(theirs, mine).is_lt()).is_some() {}
             others.next_if_eq(&mine).is_none()
         })
+    }
+}
+
+impl TermSink for Terms {
+    fn push(&mut self, field: &str, value: &str) {
+        let start = self.text.len() as u32;
+        self.text.push_str(field);
+        self.text.push_str(value);
+        self.spans.push([start, start + field.len() as u32, self.text.len() as u32]);
+    }
+
+    fn clear(&mut self) {
+        self.text.clear();
+        self.spans.clear();
     }
 }
 

@@ -1,12 +1,16 @@
-//! How names and values are spelled and ordered.
+//! How names and values are spelled.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
 
 use compact_str::ToCompactString;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::Text;
+
+/// Such characters are their own form in every normalization, which spares most text the Unicode tables.
+pub fn is_ascii_or_han(c: char) -> bool {
+    matches!(c, '\0'..='\x7F' | '\u{4E00}'..='\u{9FFF}')
+}
 
 /// Trimmed of Unicode white space and in NFC.
 pub fn normalize(text: &str) -> Cow<'_, str> {
@@ -29,56 +33,11 @@ pub fn number_text(number: &serde_json::Number) -> Text {
     }
 }
 
-/// The size of a value that reads as a number.
-pub fn as_number(text: &str) -> Option<f64> {
+/// Reads a plain decimal, as programs print them.
+pub fn parse_double(text: &str) -> Option<f64> {
     // Beyond the decimal forms, Rust's grammar has only `inf` and `nan`, which are not finite.
-    let starts_like_one = matches!(text.as_bytes().first(), Some(b'0'..=b'9' | b'+' | b'-' | b'.'));
-    starts_like_one.then(|| text.parse().ok()).flatten().filter(|size: &f64| size.is_finite()).map(|size| size + 0.0)
+    text.parse().ok().filter(|size: &f64| size.is_finite()).map(|size| size + 0.0)
 }
-
-/// A value in natural order: numbers by size, then the rest by code point.
-#[derive(Clone, Debug)]
-pub struct Natural {
-    /// Infinite for text, which puts it after every number.
-    size: f64,
-    pub text: Text,
-}
-
-impl Natural {
-    pub fn new(text: impl Into<Text>) -> Self {
-        let text = text.into();
-        Self { size: as_number(&text).unwrap_or(f64::INFINITY), text }
-    }
-
-    /// The place where the values that are not numbers and start with `prefix` begin.
-    pub fn text_from(prefix: &str) -> Self {
-        Self { size: f64::INFINITY, text: prefix.into() }
-    }
-
-    pub fn number(&self) -> Option<f64> {
-        self.size.is_finite().then_some(self.size)
-    }
-}
-
-impl Ord for Natural {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.size.total_cmp(&other.size).then_with(|| self.text.cmp(&other.text))
-    }
-}
-
-impl PartialOrd for Natural {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Natural {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Natural {}
 
 #[cfg(test)]
 mod tests {
@@ -97,19 +56,12 @@ mod tests {
     }
 
     #[test]
-    fn only_finite_ascii_decimals_read_as_numbers() {
+    fn only_finite_ascii_decimals_are_doubles() {
         for number in ["1", "+1.", "-.5", "1e3", "007"] {
-            assert!(as_number(number).is_some(), "{number}");
+            assert!(parse_double(number).is_some(), "{number}");
         }
         for text in ["", ".", "+inf", "-nan", "1e999", "0x10", "1_0", "１", "1e"] {
-            assert_eq!(as_number(text), None, "{text}");
+            assert_eq!(parse_double(text), None, "{text}");
         }
-    }
-
-    #[test]
-    fn natural_order_puts_numbers_first() {
-        let mut values = ["b", "10", "9", "1a", "09", "-0", "+0", "A"].map(Natural::new);
-        values.sort();
-        assert_eq!(values.map(|value| value.text), ["+0", "-0", "09", "9", "10", "1a", "A", "b"]);
     }
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::db::{Db, binary, identifier, string};
 use crate::error::Result;
 use crate::model::Text;
-use crate::model::text::{as_number, decimal};
+use crate::model::text::{decimal, parse_double};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Column {
@@ -163,8 +163,8 @@ impl Column {
         let text = String::from_utf8_lossy(bytes);
         match self.kind {
             Kind::Integer { .. } | Kind::Decimal => without_padding(without_empty_fraction(&text)),
-            Kind::Float => (as_number(&text).unwrap_or(0.0) as f32).to_string().into(),
-            Kind::Double => decimal(as_number(&text).unwrap_or(0.0)),
+            Kind::Float => (parse_double(&text).unwrap_or(0.0) as f32).to_string().into(),
+            Kind::Double => decimal(parse_double(&text).unwrap_or(0.0)),
             Kind::DateTime | Kind::Timestamp => without_empty_fraction(&text).into(),
             _ => text.into(),
         }
@@ -223,7 +223,7 @@ impl Column {
         let time = match self.kind {
             Kind::Date => value.parse::<NaiveDate>().map(NaiveDateTime::from),
             Kind::DateTime | Kind::Timestamp => NaiveDateTime::parse_from_str(value, "%F %T%.f"),
-            _ => return as_number(value).unwrap_or(0.0),
+            _ => return parse_double(value).unwrap_or(0.0),
         };
         time.map_or(0.0, |time| time.and_utc().timestamp_micros() as f64 / 1e6)
     }

@@ -14,7 +14,7 @@ use crate::model::document::{Document, FieldRules, Flaw};
 use crate::model::pattern::Pattern;
 use crate::model::row::{Id, IdKind, IndexSchema, MAX_TENANT_BYTES, Note, Record, Row, SINGLE_TENANT, Tenant};
 use crate::model::terms::LINK_MARK;
-use crate::model::text::{as_number, normalize};
+use crate::model::text::{normalize, parse_double};
 use crate::model::{Text, fingerprint};
 
 /// The link value of keys that only their collation can compare. Every cascade looks at these rows too.
@@ -86,9 +86,10 @@ impl Table {
         let is_order = |kind: &Kind| kind.is_number() || kind.is_time();
         let order = config.order_column.as_ref().map(|name| find("order_column", name, "a number or time", is_order));
         let soft_delete = config.soft_delete_column.as_ref().map(|name| find("soft_delete_column", name, "", |_| true));
-        let field = |name| Ok((format_compact!("@{name}"), find("columns", name, "", |_| true)?));
+        let field = |name| Ok((Text::from(normalize(&format!("@{name}"))), find("columns", name, "", |_| true)?));
 
         let patterns = |patterns: &[String]| patterns.iter().map(|pattern| Pattern::new(pattern)).collect();
+        let mut fields: Vec<(Text, usize)> = config.columns.iter().map(field).collect::<Result<_>>()?;
         let shape = IndexSchema {
             ids: match columns[id].kind {
                 Kind::Integer { unsigned: true, .. } => IdKind::Unsigned,
@@ -100,9 +101,11 @@ impl Table {
             fields: FieldRules {
                 unindexed: patterns(&config.unindexed_fields),
                 excluded: patterns(&config.exclude_fields),
+                reserved: fields.iter().map(|(name, _)| name.clone()).collect(),
             },
+            values: config.value_rules()?,
+            has_change_log: true,
         };
-        let mut fields: Vec<(Text, usize)> = config.columns.iter().map(field).collect::<Result<_>>()?;
         fields.retain(|(name, _)| !shape.fields.is_excluded(name) && !shape.fields.is_unindexed(name));
         Ok(Self {
             config: config.clone(),
@@ -182,7 +185,7 @@ impl Table {
 
     /// `cell` gives the value of each of [`Self::cells`].
     pub fn record(&self, id: Id, cell: impl Fn(usize) -> Option<Text>, document: Result<Document, Flaw>) -> Record {
-        let means_deleted = |value: Text| as_number(&value) != Some(0.0) && !value.starts_with("0000-00-00");
+        let means_deleted = |value: Text| parse_double(&value) != Some(0.0) && !value.starts_with("0000-00-00");
         if self.soft_delete.and_then(&cell).is_some_and(means_deleted) {
             return Record::gone(id);
         }

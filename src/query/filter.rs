@@ -1,25 +1,24 @@
-//! Conditions, and what it means for a row to meet them.
+//! Conditions. [`crate::columns`] says which rows meet them.
 
-use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::model::Text;
 use crate::model::pattern::Pattern;
-use crate::model::row::Row;
-use crate::model::text::as_number;
+use crate::model::value::{Bound, Comparison};
 
 /// All clauses must hold.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
+    /// The cheapest come first, and spare the others the rows that they rule out.
     pub clauses: Vec<Clause>,
 }
 
 impl Filter {
-    pub fn matches(&self, row: &Row) -> bool {
-        self.clauses.iter().all(|clause| clause.matches(row))
+    pub fn new(mut clauses: Vec<Clause>) -> Self {
+        clauses.sort_by_cached_key(|clause| (clause.cost(), clause.canonical().to_string()));
+        Self { clauses }
     }
 
     pub fn fields(&self) -> impl Iterator<Item = &str> {
@@ -33,17 +32,24 @@ impl Filter {
 
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> usize {
-        let listed = |clause: &Clause| match clause {
-            Clause::Field { test: Test::AnyOf(values), .. } | Clause::Id { test: Test::AnyOf(values), .. } => {
-                values.iter().map(|value| 128 + value.len()).sum()
-            }
-            _ => 0,
+        let operands = |clause: &Clause| match clause {
+            Clause::Field { test, .. } | Clause::Id { test, .. } => test.bytes(),
+            Clause::OrderValue(_) => 0,
         };
-        256 + self.clauses.iter().map(|clause| 256 + listed(clause)).sum::<usize>()
+        256 + self.clauses.iter().map(|clause| 256 + operands(clause)).sum::<usize>()
     }
 
-    pub fn without_field(&self, field: &str) -> Self {
-        Self { clauses: self.clauses.iter().filter(|clause| clause.field() != Some(field)).cloned().collect() }
+    pub fn without_field(&self, field: &str) -> impl Iterator<Item = &Clause> {
+        self.clauses.iter().filter(move |clause| clause.field() != Some(field))
+    }
+
+    /// The values that the filter asks for in this field, as a dropdown would have them ticked.
+    pub fn chosen_values(&self, field: &str) -> impl Iterator<Item = &Text> {
+        let lists = self.clauses.iter().filter_map(move |clause| match clause {
+            Clause::Field { name, test: Test::AnyOf(values), negated: false } if name == field => Some(values),
+            _ => None,
+        });
+        lists.flatten().collect::<BTreeSet<_>>().into_iter()
     }
 }
 
@@ -62,32 +68,47 @@ pub enum Clause {
     OrderValue(ScoreRange),
 }
 
-impl Clause {
-    pub fn matches(&self, row: &Row) -> bool {
-        match self {
-            Self::Field { name, test, negated } => row.terms.values(name).any(|value| test.passes(value)) != *negated,
-            Self::Id { test, negated } => test.passes(&row.id) != *negated,
-            Self::OrderValue(range) => range.contains(row.score),
-        }
-    }
+/// What a clause costs to evaluate, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cost {
+    /// It looks values up, and leaves few rows.
+    Lookup,
+    /// It looks values up, and leaves most rows.
+    BroadLookup,
+    Range,
+    Pattern,
+    RowByRow,
+}
 
-    fn field(&self) -> Option<&str> {
+impl Clause {
+    pub fn field(&self) -> Option<&str> {
         match self {
             Self::Field { name, .. } => Some(name),
             _ => None,
         }
     }
 
-    pub fn canonical(&self) -> Value {
+    pub fn cost(&self) -> Cost {
         match self {
-            Self::Field { name, test, negated } => json!([name, test, negated]),
-            Self::Id { test, negated } => json!([test, negated]),
+            Self::Field { test: Test::AnyOf(_), negated: false, .. } => Cost::Lookup,
+            Self::Id { test: Test::AnyOf(_), negated: false } => Cost::Lookup,
+            Self::Field { test: Test::AnyOf(_) | Test::Present, .. } => Cost::BroadLookup,
+            Self::Field { test: Test::Within(_), .. } => Cost::Range,
+            Self::Field { test: Test::Matches(_), .. } => Cost::Pattern,
+            Self::Id { .. } | Self::OrderValue(_) => Cost::RowByRow,
+        }
+    }
+
+    fn canonical(&self) -> Value {
+        match self {
+            Self::Field { name, test, negated } => json!([name, test.canonical(), negated]),
+            Self::Id { test, negated } => json!([test.canonical(), negated]),
             Self::OrderValue(range) => json!([range.min.to_string(), range.max.to_string()].join("..")),
         }
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum Test {
     AnyOf(BTreeSet<Text>),
     Matches(Pattern),
@@ -96,54 +117,20 @@ pub enum Test {
 }
 
 impl Test {
-    pub fn passes(&self, value: &str) -> bool {
+    fn canonical(&self) -> Value {
         match self {
-            Self::AnyOf(values) => values.contains(value),
-            Self::Matches(pattern) => pattern.matches(value),
-            Self::Within(bounds) => {
-                let size = as_number(value);
-                bounds.iter().all(|bound| bound.admits(value, size))
-            }
-            Self::Present => true,
+            Self::AnyOf(values) => json!(["any", values]),
+            Self::Matches(pattern) => json!(["match", pattern.canonical()]),
+            Self::Within(bounds) => bounds.iter().map(|bound| json!([bound.comparison, bound.canonical()])).collect(),
+            Self::Present => json!("present"),
         }
     }
-}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum Comparison {
-    Gt,
-    Gte,
-    Lt,
-    Lte,
-}
-
-impl Comparison {
-    fn holds(self, order: Ordering) -> bool {
+    fn bytes(&self) -> usize {
         match self {
-            Self::Gt => order.is_gt(),
-            Self::Gte => order.is_ge(),
-            Self::Lt => order.is_lt(),
-            Self::Lte => order.is_le(),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub enum Limit {
-    Number(f64),
-    Text(Text),
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Bound(pub Comparison, pub Limit);
-
-impl Bound {
-    /// Numbers compare with numbers only, and text with text only.
-    fn admits(&self, value: &str, size: Option<f64>) -> bool {
-        match (&self.1, size) {
-            (Limit::Number(limit), Some(size)) => self.0.holds(size.total_cmp(limit)),
-            (Limit::Text(limit), None) => self.0.holds(value.cmp(limit)),
-            _ => false,
+            Self::AnyOf(values) => values.iter().map(|value| 128 + value.len()).sum(),
+            Self::Within(bounds) => bounds.iter().map(|bound| 128 + bound.text.len()).sum(),
+            Self::Matches(_) | Self::Present => 0,
         }
     }
 }

@@ -1,14 +1,15 @@
-//! Queries: reading them, testing rows against them, and ordering the results. Nothing here does I/O.
+//! Queries: what they ask, how they are read, and their replies. Nothing here does I/O.
 
-pub(crate) mod block;
 pub(crate) mod filter;
 pub(crate) mod order;
 mod parse;
 mod reply;
 
-use serde_json::{Value, json};
+use std::sync::Arc;
 
-pub use self::parse::MAX_QUERY_BYTES;
+use serde_json::json;
+
+pub use self::parse::{MAX_QUERY_BYTES, read_json};
 pub use self::reply::{Facet, FacetValue, Hit, Options, Page, State};
 use self::{filter::Filter, order::Sort};
 use crate::error::{Error, Result};
@@ -19,9 +20,7 @@ use crate::model::pattern::Pattern;
 /// A request for one page. See [`Query::from_json`].
 #[derive(Clone, Debug)]
 pub struct Query {
-    pub(crate) listing: Listing,
-    /// The members that the listing was read from, to pass on to the leader.
-    pub(crate) listing_json: Value,
+    pub(crate) listing: Arc<Listing>,
     pub(crate) page: u64,
     pub(crate) page_size: usize,
     pub(crate) after: Option<Vec<u8>>,
@@ -34,14 +33,25 @@ impl Query {
     pub(crate) fn offset(&self) -> u64 {
         (self.page - 1).saturating_mul(self.page_size as u64)
     }
+
+    pub(crate) fn fields(&self) -> impl Iterator<Item = &str> {
+        self.listing.fields().chain(self.facets.iter().map(Text::as_str))
+    }
 }
 
 /// A request for dropdown values. See [`OptionsQuery::from_json`].
 #[derive(Clone, Debug)]
 pub struct OptionsQuery {
-    pub(crate) filter: Filter,
+    pub(crate) filter: Arc<Filter>,
     pub(crate) field: Option<Text>,
     pub(crate) values: ValueWindow,
+}
+
+impl OptionsQuery {
+    /// Those that it names.
+    pub(crate) fn fields(&self) -> impl Iterator<Item = &str> {
+        self.filter.fields().chain(self.field.as_deref())
+    }
 }
 
 /// Which of a field's values to list.
@@ -61,14 +71,16 @@ impl Default for ValueWindow {
 /// Which rows, in which order: the part of a query that all its pages share.
 #[derive(Clone, Debug)]
 pub(crate) struct Listing {
-    pub filter: Filter,
+    pub filter: Arc<Filter>,
     pub sort: Sort,
+    /// The JSON that it was read from, to pass on to the leader.
+    pub source: String,
 }
 
 impl Listing {
     /// The same for every spelling of the query.
     pub fn canonical(&self) -> String {
-        json!(["listing", self.filter.canonical(), self.sort.field, self.sort.descending]).to_string()
+        json!([self.filter.canonical(), self.sort.field, self.sort.descending]).to_string()
     }
 
     pub fn fields(&self) -> impl Iterator<Item = &str> {

@@ -4,95 +4,88 @@
 //! for a descending sort; the last two let the page script cut the id out without knowing the rest.
 
 use crate::error::{Error, Result};
-use crate::model::row::{IndexSchema, Row};
-use crate::model::text::Natural;
+use crate::model::row::{Id, IdKind, IndexSchema};
 use crate::model::{Text, fingerprint};
 
 pub type Member = Box<[u8]>;
 
-const NUMBER: u8 = 1;
-const TEXT: u8 = 2;
-/// Never inverted, since blanks come last either way.
+/// Never inverted, since blanks come last either way. No value's sort key starts with it, or with its inverse.
 const BLANK: u8 = u8::MAX;
+/// Raise it when members come to sort differently, so that an earlier cursor is refused rather than misread.
+const MEMBER_FORMAT: u32 = 2;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sort {
     /// Without one, rows sort by their order value.
     pub field: Option<Text>,
     pub descending: bool,
 }
 
+/// What a row sorts by, before its id.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Key {
-    /// The id is the order value.
+    /// There is no order column, so the id alone decides.
     Id,
-    Score(f64),
-    Value(Natural),
+    /// The [`ordered_bits`] of the order value.
+    Score(u64),
+    /// A value's sort key.
+    Value(Vec<u8>),
     Blank,
 }
 
+/// The last row of a page, as it was then.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cursor {
+    pub key: Key,
+    pub id: Id,
+}
+
 impl Sort {
-    pub fn member_of(&self, row: &Row, shape: &IndexSchema) -> Member {
-        let key = match &self.field {
-            None => Self::key_of_score(row.score, shape),
-            Some(field) => {
-                let values = row.terms.values(field).map(Natural::new);
-                if self.descending { values.max() } else { values.min() }.map_or(Key::Blank, Key::Value)
-            }
-        };
-        self.member(&key, &row.id, shape)
-    }
-
-    pub fn key_of_score(score: f64, shape: &IndexSchema) -> Key {
-        if shape.is_ordered_by_id() { Key::Id } else { Key::Score(score) }
-    }
-
-    pub fn member(&self, key: &Key, id: &str, shape: &IndexSchema) -> Member {
+    pub fn member(&self, key: &Key, id: &str, ids: IdKind) -> Member {
         let mut bytes = Vec::with_capacity(id.len() + 10);
         match key {
             Key::Id => {}
-            Key::Score(score) => bytes.extend(ordered(*score)),
-            Key::Value(value) => {
-                bytes.push(if value.number().is_some() { NUMBER } else { TEXT });
-                bytes.extend(value.number().map(ordered).into_iter().flatten());
-                push_text(&mut bytes, &value.text);
-            }
+            Key::Score(bits) => bytes.extend(bits.to_be_bytes()),
+            Key::Value(sort_key) => bytes.extend(sort_key),
             Key::Blank => bytes.push(BLANK ^ self.mask()),
         }
-        match shape.ids.rank(id) {
-            Some(rank) => bytes.extend(rank.to_be_bytes()),
-            None => push_text(&mut bytes, id),
-        }
+        ids.write_sort_key(id, &mut bytes);
         bytes.iter_mut().for_each(|byte| *byte ^= self.mask());
         bytes.extend(id.as_bytes());
         bytes.extend((id.len() as u16).to_be_bytes());
         bytes.into()
     }
 
-    /// The key inside a member, if it is one of this sort.
-    pub fn key_in(&self, member: &[u8], shape: &IndexSchema) -> Option<Key> {
-        let bytes: Vec<u8> = member.iter().map(|byte| byte ^ self.mask()).collect();
-        let key = match (&self.field, bytes.as_slice()) {
-            (None, _) => Self::key_of_score(unordered(*bytes.first_chunk()?), shape),
-            (Some(_), [NUMBER, rest @ ..]) => Key::Value(Natural::new(read_text(rest.get(8..)?)?)),
-            (Some(_), [TEXT, rest @ ..]) => Key::Value(Natural::new(read_text(rest)?)),
-            (Some(_), _) => Key::Blank,
+    /// Takes a member of this sort apart.
+    pub fn cursor_in(&self, member: &[u8], schema: &IndexSchema) -> Result<Cursor> {
+        let id = id_in(member).ok_or_else(foreign_cursor)?;
+        let key = member.strip_suffix(&*self.member(&Key::Id, id, schema.ids)).ok_or_else(foreign_cursor)?;
+        let plain: Vec<_> = key.iter().map(|byte| byte ^ self.mask()).collect();
+        let key = match &self.field {
+            Some(_) if key == [BLANK] => Key::Blank,
+            Some(_) if !key.is_empty() => Key::Value(plain),
+            None if schema.has_order_column => {
+                Key::Score(u64::from_be_bytes(plain.try_into().map_err(|_| foreign_cursor())?))
+            }
+            None if key.is_empty() => Key::Id,
+            _ => return Err(foreign_cursor()),
         };
-        let is_sound = !matches!(key, Key::Score(score) if !score.is_finite());
-        (is_sound && *self.member(&key, id_in(member)?, shape) == *member).then_some(key)
+        Ok(Cursor { key, id: id.into() })
     }
 
-    pub fn cursor(&self, member: &[u8]) -> String {
-        self.cursor_prefix() + &hex::encode(member)
+    /// The `next` of a page that ends with this member.
+    pub fn write_next(&self, member: &[u8]) -> String {
+        self.next_prefix() + &hex::encode(member)
     }
 
-    pub fn read_cursor(&self, cursor: &str) -> Result<Vec<u8>> {
-        let member = cursor.strip_prefix(&self.cursor_prefix()).and_then(|member| hex::decode(member).ok());
+    /// The member in a `next`.
+    pub fn read_next(&self, next: &str) -> Result<Vec<u8>> {
+        let member = next.strip_prefix(&self.next_prefix()).and_then(|member| hex::decode(member).ok());
         member.ok_or_else(foreign_cursor)
     }
 
-    fn cursor_prefix(&self) -> String {
-        fingerprint(&(&self.field, self.descending))[..6].into()
+    fn next_prefix(&self) -> String {
+        fingerprint(&(MEMBER_FORMAT, &self.field, self.descending))[..6].into()
     }
 
     fn mask(&self) -> u8 {
@@ -100,34 +93,20 @@ impl Sort {
     }
 }
 
-pub fn foreign_cursor() -> Error {
+fn foreign_cursor() -> Error {
     Error::Invalid("`after` must be the `next` of a reply to a query with the same sort".into())
 }
 
-pub fn id_in(member: &[u8]) -> Option<&str> {
+fn id_in(member: &[u8]) -> Option<&str> {
     let (rest, length) = member.split_last_chunk()?;
     let start = rest.len().checked_sub(u16::from_be_bytes(*length).into())?;
     std::str::from_utf8(&rest[start..]).ok()
 }
 
-/// UTF-8 has no 0xFF, so adding one frees zero as a terminator that sorts first.
-fn push_text(bytes: &mut Vec<u8>, text: &str) {
-    bytes.extend(text.bytes().map(|byte| byte + 1));
-    bytes.push(0);
-}
-
-fn read_text(bytes: &[u8]) -> Option<String> {
-    String::from_utf8(bytes.iter().map_while(|byte| byte.checked_sub(1)).collect()).ok()
-}
-
-fn ordered(number: f64) -> [u8; 8] {
+/// An integer that sorts as the double does.
+pub fn ordered_bits(number: f64) -> u64 {
     let bits = (number + 0.0).to_bits();
-    (if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }).to_be_bytes()
-}
-
-fn unordered(bytes: [u8; 8]) -> f64 {
-    let bits = u64::from_be_bytes(bytes);
-    f64::from_bits(if bits >> 63 == 1 { bits & !(1 << 63) } else { !bits })
+    if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }
 }
 
 #[cfg(test)]
@@ -136,7 +115,6 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::model::row::IdKind;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(2000) })]
@@ -146,15 +124,16 @@ mod tests {
             rows in [(proptest::option::of("[-01.a\0é]{1,3}"), -20i64..20), (proptest::option::of("[-01.a\0é]{1,3}"), -20i64..20)],
             descending: bool,
         ) {
-            let shape = IndexSchema { ids: IdKind::Signed, ..IndexSchema::default() };
+            let schema = IndexSchema { ids: IdKind::Signed, ..IndexSchema::default() };
             let sort = Sort { field: Some("f".into()), descending };
-            let [a, b] = rows.map(|(value, id)| (value.map(Natural::new), id));
-            let key = |row: &(Option<Natural>, i64)| row.0.clone().map_or(Key::Blank, Key::Value);
-            let member = |row| sort.member(&key(row), &row.1.to_string(), &shape);
+            let [a, b] = rows.map(|(value, id)| (value.map(|value| schema.values.sort_key(&value)), id));
+            let key = |row: &(Option<Vec<u8>>, i64)| row.0.clone().map_or(Key::Blank, Key::Value);
+            let member = |row| sort.member(&key(row), &row.1.to_string(), schema.ids);
 
             let directed = if descending { b.cmp(&a) } else { a.cmp(&b) };
             prop_assert_eq!(member(&a).cmp(&member(&b)), a.0.is_none().cmp(&b.0.is_none()).then(directed));
-            prop_assert_eq!(sort.key_in(&member(&a), &shape), Some(key(&a)));
+            let cursor = Cursor { key: key(&a), id: a.1.to_string().into() };
+            prop_assert_eq!(sort.cursor_in(&member(&a), &schema).unwrap(), cursor);
         }
     }
 }

@@ -1,14 +1,18 @@
 //! Reads queries from JSON, as loosely typed as a web form posts them.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value};
 
-use super::filter::{Bound, Clause, Comparison, Filter, Limit, ScoreRange, Test};
+use super::filter::{Clause, Filter, ScoreRange, Test};
 use super::order::Sort;
 use super::{Listing, OptionsQuery, Query, ValueWindow};
 use crate::error::{Error, Result};
 use crate::model::Text;
+use crate::model::json::parse_keeping_digits;
 use crate::model::pattern::Pattern;
-use crate::model::text::{as_number, normalize, number_text};
+use crate::model::text::{normalize, number_text, parse_double};
+use crate::model::value::{Bound, Comparison};
 
 pub const MAX_QUERY_BYTES: usize = 1 << 20;
 const MAX_CONDITIONS: usize = 256;
@@ -33,17 +37,15 @@ impl Query {
         let field = sort.text("field")?;
         let sort = Sort { descending: sort.boolean("descending")?.unwrap_or(field.is_none()), field };
         let page = query.integer("page", 1, u64::MAX)?;
-        let after = query.text("after")?.map(|cursor| sort.read_cursor(&cursor)).transpose()?;
+        let after = query.text("after")?.map(|cursor| sort.read_next(&cursor)).transpose()?;
         if after.is_some() && page.is_some_and(|page| page > 1) {
             return invalid("send `after` or `page`, not both".into());
         }
         let facets = query.get("facets").map(|names| list(names, "facets", MAX_FACETS)).transpose()?;
+        let listing_members = QUERY_MEMBERS[..4].iter().filter_map(|&name| Some((name, query.get(name)?.clone())));
+        let source = listing_members.collect::<Value>().to_string();
         Ok(Self {
-            listing: Listing { filter: filter(&query)?, sort },
-            listing_json: QUERY_MEMBERS[..4]
-                .iter()
-                .filter_map(|&name| Some((name, query.get(name)?.clone())))
-                .collect(),
+            listing: Arc::new(Listing { filter: filter(&query)?, sort, source }),
             page: page.unwrap_or(1),
             page_size: query.integer("page_size", 1, MAX_PAGE_SIZE)?.unwrap_or(20) as usize,
             after,
@@ -76,15 +78,16 @@ impl OptionsQuery {
     }
 }
 
-fn read_json(text: &[u8]) -> Result<Value> {
+/// No text at all is `null`.
+pub fn read_json(text: &[u8]) -> Result<Value> {
     match text.trim_ascii() {
         [] => Ok(Value::Null),
         text if text.len() > MAX_QUERY_BYTES => invalid(format!("the query is longer than {MAX_QUERY_BYTES} bytes")),
-        text => serde_json::from_slice(text).or_else(|error| invalid(format!("the query is not JSON: {error}"))),
+        text => parse_keeping_digits(text).or_else(|error| invalid(format!("the query is not JSON: {error}"))),
     }
 }
 
-fn filter(query: &Members<'_>) -> Result<Filter> {
+fn filter(query: &Members<'_>) -> Result<Arc<Filter>> {
     let mut clauses = Vec::new();
     let mut add_field = |name: &str, condition| {
         let name = Text::from(normalize(name));
@@ -103,14 +106,13 @@ fn filter(query: &Members<'_>) -> Result<Filter> {
     }
     let mut range = ScoreRange::ALL;
     for bound in Members::of(query.get("order_value"), "order_value", &OPERATORS[4..])?.bounds()? {
-        match bound {
-            Bound(comparison, Limit::Number(limit)) => range = range.narrowed(comparison, limit),
-            _ => return invalid("the bounds of order_value must be numbers; give a time as Unix seconds".into()),
-        }
+        let Some(limit) = parse_double(&bound.text) else {
+            return invalid("the bounds of order_value must be numbers; give a time as Unix seconds".into());
+        };
+        range = range.narrowed(bound.comparison, limit);
     }
     clauses.extend((range != ScoreRange::ALL).then_some(Clause::OrderValue(range)));
-    clauses.sort_by_cached_key(|clause| clause.canonical().to_string());
-    Ok(Filter { clauses })
+    Ok(Arc::new(Filter::new(clauses)))
 }
 
 /// Each test, and whether it is negated.
@@ -193,7 +195,8 @@ impl<'a> Members<'a> {
         let mut bounds = Vec::new();
         for (name, comparison) in COMPARISONS {
             if let Some(text) = self.text(name)? {
-                bounds.push(Bound(comparison, as_number(&text).map_or(Limit::Text(text), Limit::Number)));
+                let refused = |problem| Error::Invalid(format!("`{name}` in {} {problem}", self.place));
+                bounds.push(Bound::new(comparison, text).map_err(refused)?);
             }
         }
         Ok(bounds)
@@ -258,6 +261,12 @@ mod tests {
     }
 
     #[test]
+    fn a_long_integer_keeps_its_digits() {
+        let typed = Query::from_slice(br#"{"id": {"gt": 89860000000000000011}}"#).unwrap();
+        assert_eq!(typed.listing.canonical(), canonical(json!({"id": {"gt": "89860000000000000011"}})));
+    }
+
+    #[test]
     fn mistakes_name_their_place() {
         for (query, expected) in [
             (json!({"filtre": {}}), "filtre"),
@@ -268,6 +277,7 @@ mod tests {
             (json!({"filter": {"k": {"match": "a".repeat(257)}}}), "256 characters"),
             (json!({"filter": {"k": vec![1; 10_001]}}), "10000"),
             (json!({"order_value": {"gt": "2024-01-01"}}), "Unix seconds"),
+            (json!({"filter": {"k": {"gte": "3/1/2024"}}}), "year first"),
             (json!({"after": "zz"}), "`after`"),
             (json!([1]), "object"),
         ] {

@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::Query;
+use crate::model::value::Kind;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
@@ -45,6 +48,13 @@ pub struct Page {
     pub facets: Vec<Facet>,
 }
 
+impl Page {
+    pub(crate) fn empty(query: &Query) -> Self {
+        let Query { page, page_size, .. } = *query;
+        Self { total: 0, page, page_size, next: None, cached: false, state: State::Live, rows: vec![], facets: vec![] }
+    }
+}
+
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct Hit {
@@ -67,7 +77,23 @@ pub struct Facet {
     pub name: String,
     /// How many values there are, listed or not.
     pub distinct: usize,
+    /// How many of the counted rows have no value.
+    pub blank: u64,
+    /// What most of the counted values read as.
+    pub kind: Kind,
+    /// The first value of that kind, unless it is text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min: Option<String>,
+    /// The last value of that kind, unless it is text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max: Option<String>,
     pub values: Vec<FacetValue>,
+}
+
+impl Facet {
+    pub(crate) fn without_values(name: &str, blank: u64) -> Self {
+        Self { name: name.into(), distinct: 0, blank, kind: Kind::Text, min: None, max: None, values: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -80,5 +106,6 @@ pub struct FacetValue {
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct Options {
+    pub state: State,
     pub fields: Vec<Facet>,
 }

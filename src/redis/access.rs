@@ -7,12 +7,12 @@ use parking_lot::Mutex;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::model::row::IndexSchema;
+use crate::model::row::{IndexSchema, TenantRef};
 use crate::query::State;
 use crate::redis::connect::Connector;
 use crate::redis::connection::Redis;
 use crate::redis::index_meta::Summary;
-use crate::redis::keys::IndexKeys;
+use crate::redis::keys::{IndexKeys, TenantKeys};
 
 const CONDITION_LIFE: Duration = Duration::from_millis(200);
 
@@ -49,6 +49,10 @@ impl Access {
 
     pub fn redis(&self) -> Redis {
         self.redis.lock().1.clone()
+    }
+
+    pub fn tenant_keys(&self, tenant: &TenantRef) -> TenantKeys {
+        self.keys[tenant.index].tenant(&tenant.tenant)
     }
 
     /// A connection of the caller's own.

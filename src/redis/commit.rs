@@ -21,6 +21,11 @@ const VALUES_PER_SCRIPT: usize = 64;
 /// `WATCH`, the fence and `MULTI`.
 const PREAMBLE: usize = 3;
 
+/// What a commit does.
+#[derive(Default)]
+pub struct Commands(Vec<Cmd>);
+
+/// Commands behind their fence, from `WATCH` on.
 pub struct Commit(Vec<Cmd>);
 
 /// How a commit that got its reply ended.
@@ -36,20 +41,23 @@ pub enum Outcome {
 }
 
 impl Commit {
-    pub fn new(stamp_key: String, expected: Stamp, next: Stamp) -> Self {
+    pub fn new(stamp_key: String, expected: Stamp, next: Stamp, commands: Commands) -> Self {
         let mut fence = eval(FENCE, std::slice::from_ref(&stamp_key));
         fence.arg(expected.to_string());
-        let mut commit = Self(Vec::with_capacity(32));
-        for command in
-            [on("WATCH", &stamp_key), fence, redis::cmd("MULTI"), with("SET", &stamp_key, [next.to_string()])]
-        {
-            commit.push(command);
-        }
-        commit
+        let start = [on("WATCH", &stamp_key), fence, redis::cmd("MULTI"), with("SET", &stamp_key, [next.to_string()])];
+        Self(start.into_iter().chain(commands.0).collect())
     }
 
-    pub fn commands(&self) -> usize {
-        self.0.len()
+    /// Executes a commit that leaves nothing to repair if it is torn.
+    pub async fn require(self, redis: &Redis) -> Result<()> {
+        execute(redis, vec![self]).await?.into_iter().try_for_each(Outcome::into_result)
+    }
+}
+
+impl Commands {
+    /// How many commands its commit has.
+    pub fn count(&self) -> usize {
+        PREAMBLE + 1 + self.0.len()
     }
 
     pub fn push(&mut self, command: Cmd) {
@@ -124,10 +132,11 @@ impl Commit {
     fn set_each(&mut self, key: String, rows: &[&Row], value: impl Fn(&Row) -> &[u8]) {
         self.push_each("HSET", key, rows.iter().flat_map(|row| [row.id.as_bytes(), value(row)]));
     }
+}
 
-    /// Executes a commit that leaves nothing to repair if it is torn.
-    pub async fn require(self, redis: &Redis) -> Result<()> {
-        execute(redis, vec![self]).await?.into_iter().try_for_each(Outcome::into_result)
+impl FromIterator<Cmd> for Commands {
+    fn from_iter<I: IntoIterator<Item = Cmd>>(commands: I) -> Self {
+        Self(commands.into_iter().collect())
     }
 }
 

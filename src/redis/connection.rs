@@ -3,9 +3,9 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster_async::ClusterConnection;
-use redis::{Cmd, FromRedisValue, Pipeline, RedisError, Value};
+use redis::{Cmd, ErrorKind, FromRedisValue, Pipeline, RedisError, ServerErrorKind, ToRedisArgs, Value};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::Text;
 
 /// How many commands for different slots are under way at once.
@@ -50,6 +50,19 @@ impl Redis {
         parse(self.run(command).await?)
     }
 
+    /// Runs a script by its digest, and sends its text only if the server lacks it.
+    pub async fn call(&self, script: &Script, keys: &[String], arguments: impl ToRedisArgs) -> Result<Value> {
+        let command = |name: &str, script: &str| on(name, script).arg(keys.len()).arg(keys).arg(&arguments).take();
+        let by_digest = command("EVALSHA", &script.digest);
+        match self.run(&by_digest).await {
+            Err(Error::Redis(error)) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
+                let by_text = command("EVAL", script.text);
+                self.run(&by_text).await
+            }
+            reply => reply,
+        }
+    }
+
     /// Sends commands for one hash slot in one round trip. A command's error is its reply.
     pub async fn send(&self, pipeline: &Pipeline) -> Result<Vec<Value>> {
         Ok(match self.connection.clone() {
@@ -87,6 +100,23 @@ impl Redis {
             reply => Ok(reply),
         }
     }
+}
+
+/// The driver's own scripts need `SCRIPT LOAD`, which is not among the user's rights.
+pub struct Script {
+    text: &'static str,
+    digest: Text,
+}
+
+impl Script {
+    pub fn new(text: &'static str) -> Self {
+        Self { text, digest: sha1(text) }
+    }
+}
+
+/// In hexadecimal, as Redis writes it.
+pub fn sha1(text: &str) -> Text {
+    sha1_smol::Sha1::from(text).digest().to_string().into()
 }
 
 pub fn is_wrong_type(reply: &Value) -> bool {

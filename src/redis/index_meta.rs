@@ -151,8 +151,7 @@ impl IndexMeta {
 
     async fn commit(&mut self, commands: Vec<redis::Cmd>) -> Result<()> {
         let next = self.stamp.next();
-        let mut commit = Commit::new(self.keys.meta("stamp"), self.stamp, next);
-        commands.into_iter().for_each(|command| commit.push(command));
+        let commit = Commit::new(self.keys.meta("stamp"), self.stamp, next, commands.into_iter().collect());
         commit.require(&self.redis).await?;
         self.stamp = next;
         Ok(())

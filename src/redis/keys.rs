@@ -66,6 +66,10 @@ impl TenantKeys {
         self.key("stamp", "")
     }
 
+    pub fn changes(&self) -> String {
+        self.key("changes", "")
+    }
+
     pub fn fields(&self) -> String {
         self.key("fields", "")
     }

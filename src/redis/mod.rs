@@ -1,9 +1,11 @@
 //! Everything that talks to Redis. `SCAN` and `KEYS` are never sent, and no command grows with a tenant.
 
 pub mod access;
+pub mod change_log;
 pub mod commit;
 pub mod connect;
 pub mod connection;
+pub mod in_use;
 pub mod index_meta;
 pub mod inspect;
 pub mod keys;

@@ -3,26 +3,28 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use redis::{ErrorKind, ServerErrorKind, Value};
+use redis::Value;
 
-use super::commit::Commit;
-use super::connection::{Redis, bytes, count, items, on, text, with};
+use super::commit::Commands;
+use super::connection::{Redis, Script, bytes, count, items, on, sha1, text, with};
 use super::index_meta::BEAT_SECONDS;
 use super::keys::{TenantKeys, requests_channel};
 use super::stamp::Stamp;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::Text;
 use crate::model::row::Tenant;
-use crate::query::block::{Block, Edit};
+use crate::page_cache::block::{Block, Edit};
 use crate::query::order::Member;
 use crate::query::{Hit, Query, State};
 
-const SCRIPT: &str = include_str!("../../clients/page.lua");
-static SCRIPT_NAME: LazyLock<Text> = LazyLock::new(|| name_of(SCRIPT));
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../../clients/page.lua")));
+/// What the page script puts before a request that nobody waits for.
+const UNAWAITED: &str = "later:";
+const HURRY: &str = "hurry";
 
 /// The name under which the page script looks a query's text up.
 pub fn name_of(text: &str) -> Text {
-    sha1_smol::Sha1::from(text).digest().to_string().into()
+    sha1(text)
 }
 
 pub struct CachedPage {
@@ -32,30 +34,28 @@ pub struct CachedPage {
     pub last: Vec<u8>,
 }
 
-/// One round trip: the tenant's stamp, and the page if it is cached.
-pub async fn read(
+/// One round trip: the tenant's stamp, and the page if it is cached. If it is not, the leader is asked to cache it.
+pub async fn read(redis: &Redis, keys: &TenantKeys, query: &Query) -> Result<(Option<Stamp>, Option<CachedPage>)> {
+    let listing = &query.listing;
+    let arguments = (listing.canonical(), query.page, query.page_size, query.ids_only, &listing.source);
+    Ok(parse_reply(redis.call(&SCRIPT, &[keys.stamp()], arguments).await?))
+}
+
+/// The tenant's stamp, and whether a page is cached under this text. It asks for nothing.
+pub async fn look(
     redis: &Redis,
     keys: &TenantKeys,
-    listing: &str,
-    query: &Query,
-) -> Result<(Option<Stamp>, Option<CachedPage>)> {
-    let call = |command: &str, script: &str| {
-        let mut call = on(command, script);
-        call.arg(1)
-            .arg(keys.stamp())
-            .arg(listing)
-            .arg(query.page)
-            .arg(query.page_size)
-            .arg(query.ids_only)
-            .arg("quiet");
-        call
-    };
-    let reply = match redis.run(&call("EVALSHA", &SCRIPT_NAME)).await {
-        Err(Error::Redis(error)) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
-            redis.run(&call("EVAL", SCRIPT)).await?
-        }
-        reply => reply?,
-    };
+    text: &str,
+    offset: u64,
+    page_size: usize,
+) -> Result<(Option<Stamp>, bool)> {
+    let page = 1 + offset / page_size.max(1) as u64;
+    let ids_only = true;
+    let (stamp, page) = parse_reply(redis.call(&SCRIPT, &[keys.stamp()], (text, page, page_size, ids_only, "")).await?);
+    Ok((stamp, page.is_some()))
+}
+
+fn parse_reply(reply: Value) -> (Option<Stamp>, Option<CachedPage>) {
     let mut reply = items(reply);
     let [status, state, total, ids, documents, stamp, last] = [(); 7].map(|()| reply.next().unwrap_or_default());
     let mut documents = items(documents);
@@ -66,7 +66,7 @@ pub async fn read(
         rows: items(ids).map(hit).collect(),
         last: bytes(last).unwrap_or_default(),
     });
-    Ok((Stamp::parse(&text(stamp)), page))
+    (Stamp::parse(&text(stamp)), page)
 }
 
 /// What readers tell the leader.
@@ -84,15 +84,18 @@ pub struct PageRequest {
     pub offset: u64,
     pub page_size: usize,
     pub query: String,
+    /// A client of the page script has no answer until the page is built. A process of ours has evaluated its own.
+    pub is_awaited: bool,
 }
 
 impl Request {
-    /// Reads what the page script publishes, or [`Self::publish`] does.
+    /// Reads what the page script publishes, or [`hurry`] does.
     pub fn parse(message: &str) -> Option<Self> {
-        if message == "hurry" {
+        if message == HURRY {
             return Some(Self::Hurry);
         }
-        let (head, query) = message.split_once('}')?;
+        let unawaited = message.strip_prefix(UNAWAITED);
+        let (head, query) = unawaited.unwrap_or(message).split_once('}')?;
         let mut parts = head.splitn(4, ':');
         Some(Self::Page(PageRequest {
             offset: parts.next()?.parse().ok()?,
@@ -100,20 +103,15 @@ impl Request {
             index: parts.next()?.into(),
             tenant: Some(Tenant::from_escaped(parts.next()?)).filter(|tenant| *tenant != Tenant::Notes)?,
             query: query.into(),
+            is_awaited: unawaited.is_none(),
         }))
     }
+}
 
-    /// A request only speeds things up, so one that Redis refuses is no error.
-    pub async fn publish(&self, redis: &Redis, prefix: &str) {
-        let message = match self {
-            Self::Hurry => "hurry".into(),
-            Self::Page(PageRequest { index, tenant, offset, page_size, query }) => {
-                format!("{offset}:{page_size}:{index}:{}}}{query}", tenant.escaped())
-            }
-        };
-        if let Err(error) = redis.run(&with("PUBLISH", requests_channel(prefix), [message])).await {
-            tracing::debug!(%error, "cannot reach the leader");
-        }
+/// Tells the leader that somebody is waiting. That only speeds things up, so a refusal is no error.
+pub async fn hurry(redis: &Redis, prefix: &str) {
+    if let Err(error) = redis.run(&with("PUBLISH", requests_channel(prefix), [HURRY])).await {
+        tracing::debug!(%error, "cannot reach the leader");
     }
 }
 
@@ -131,7 +129,7 @@ pub async fn lifetimes(redis: &Redis, blocks: &[(TenantKeys, Text)]) -> Result<V
     Ok(replies.into_iter().map(left).collect())
 }
 
-impl Commit {
+impl Commands {
     pub fn put_block(&mut self, keys: &TenantKeys, name: &str, block: &Block, ttl_seconds: u32) {
         self.push(on("UNLINK", keys.page(name)));
         self.add_members(keys, name, block.members.iter());

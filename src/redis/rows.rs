@@ -1,85 +1,98 @@
-//! Reads the copies of rows, and their order.
+//! Reads the copies of rows.
 
-use super::CHUNK;
+use redis::Value;
+
 use super::connection::{Redis, bytes, count, items, on, score, text, with};
 use super::keys::TenantKeys;
+use super::sets::Cursor;
 use crate::error::Result;
 use crate::model::document::FieldRules;
-use crate::model::row::{Id, IndexSchema, Row};
-use crate::query::filter::ScoreRange;
+use crate::model::row::{Id, IndexSchema, Row, RowCopy, StoredRow};
 
-pub async fn copies(redis: &Redis, keys: &TenantKeys, shape: &IndexSchema, ids: &[Id]) -> Result<Vec<Option<Row>>> {
+/// The parsed copies; nothing for an id without a row.
+pub async fn copies(redis: &Redis, keys: &TenantKeys, schema: &IndexSchema, ids: &[Id]) -> Result<Vec<Option<Row>>> {
+    // Notes are ours, so the user's field rules do not apply to them.
+    let rules = if keys.are_notes { &FieldRules::default() } else { &schema.fields };
+    let parse = |(id, copy): StoredRow| Some(Row::from_copy(id, copy?, rules));
+    Ok(stored(redis, keys, schema, ids).await?.into_iter().map(parse).collect())
+}
+
+pub async fn stored(redis: &Redis, keys: &TenantKeys, schema: &IndexSchema, ids: &[Id]) -> Result<Vec<StoredRow>> {
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    let commands = [
-        Some(with("HMGET", keys.rows(), ids)),
-        shape.has_order_column.then(|| with("ZMSCORE", keys.all(), ids)),
-        shape.has_columns.then(|| with("HMGET", keys.columns(), ids)),
-    ];
-    let mut replies = redis.run_all(commands.into_iter().flatten()).await?.into_iter();
-    let [mut documents, mut scores, mut columns] = [true, shape.has_order_column, shape.has_columns]
-        .map(|asked| items(asked.then(|| replies.next()).flatten().unwrap_or_default()));
-    // Notes are ours, so the user's field rules do not apply to them.
-    let rules = if keys.are_notes { &FieldRules::default() } else { &shape.fields };
-    let copy = |id: &Id| {
-        let score = scores.next().map_or_else(|| shape.implied_score(id), |stored| score(stored).unwrap_or(f64::NAN));
-        let columns = columns.next().and_then(bytes).unwrap_or_default();
-        Some(Row::from_copy(id.clone(), score, documents.next().and_then(bytes)?, columns, rules))
-    };
-    Ok(ids.iter().map(copy).collect())
+    let commands = [with("HMGET", keys.rows(), ids)].into_iter().chain(extras(keys, schema, ids));
+    let mut replies = redis.run_all(commands).await?.into_iter();
+    let documents = items(replies.next().unwrap_or_default());
+    Ok(assemble(ids.iter().cloned(), documents, sort_extras(replies, schema), schema))
 }
 
-pub async fn scores(redis: &Redis, keys: &TenantKeys, ids: &[Id]) -> Result<Vec<Option<f64>>> {
-    let replies = redis.run_all(ids.chunks(CHUNK).map(|ids| with("ZMSCORE", keys.all(), ids))).await?;
-    Ok(replies.into_iter().flat_map(items).map(score).collect())
+/// The JSON of each row.
+pub async fn documents(redis: &Redis, keys: &TenantKeys, ids: &[Id]) -> Result<Vec<Option<Vec<u8>>>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(items(redis.run(&with("HMGET", keys.rows(), ids)).await?).map(bytes).collect())
+}
+
+/// Reads all of a tenant's rows, a bounded amount at a time. A row may come twice.
+pub struct RowScan {
+    cursor: Cursor,
+}
+
+impl RowScan {
+    pub fn new(keys: &TenantKeys) -> Self {
+        Self { cursor: Cursor::of_hash(keys.rows()) }
+    }
+
+    pub async fn next(
+        &mut self,
+        redis: &Redis,
+        keys: &TenantKeys,
+        schema: &IndexSchema,
+    ) -> Result<Option<Vec<StoredRow>>> {
+        let Some(mut entries) = self.cursor.next(redis).await? else { return Ok(None) };
+        let entry = || Some((text(entries.next()?), entries.next()?));
+        let (ids, documents): (Vec<_>, Vec<_>) = std::iter::from_fn(entry).unzip();
+        let replies = if ids.is_empty() { Vec::new() } else { redis.run_all(extras(keys, schema, &ids)).await? };
+        Ok(Some(assemble(ids.into_iter(), documents.into_iter(), sort_extras(replies.into_iter(), schema), schema)))
+    }
+}
+
+/// The commands for the order values and the columns, where the index has them.
+fn extras(keys: &TenantKeys, schema: &IndexSchema, ids: &[Id]) -> impl Iterator<Item = redis::Cmd> + use<> {
+    let scores = schema.has_order_column.then(|| with("ZMSCORE", keys.all(), ids));
+    let columns = schema.has_columns.then(|| with("HMGET", keys.columns(), ids));
+    scores.into_iter().chain(columns)
+}
+
+/// The order values and the columns among the replies to [`extras`].
+fn sort_extras(mut replies: impl Iterator<Item = Value>, schema: &IndexSchema) -> [Value; 2] {
+    let scores = if schema.has_order_column { replies.next() } else { None };
+    [scores.unwrap_or_default(), replies.next().unwrap_or_default()]
+}
+
+/// Puts rows together from lists that are all in the order of the ids.
+pub(super) fn assemble(
+    ids: impl Iterator<Item = Id>,
+    documents: impl Iterator<Item = Value>,
+    [scores, columns]: [Value; 2],
+    schema: &IndexSchema,
+) -> Vec<StoredRow> {
+    let mut scores = items(scores);
+    let mut columns = items(columns);
+    let row = |(id, document): (Id, Value)| {
+        let score = scores.next().map_or_else(|| schema.implied_score(&id), |stored| score(stored).unwrap_or(f64::NAN));
+        let columns = columns.next().and_then(bytes).unwrap_or_default();
+        (id, bytes(document).map(|json| RowCopy { score, json, columns }))
+    };
+    ids.zip(documents).map(row).collect()
 }
 
 /// How many rows each tenant has.
 pub async fn counts(redis: &Redis, tenants: impl Iterator<Item = TenantKeys>) -> Result<Vec<u64>> {
-    Ok(redis
-        .run_anywhere(tenants.map(|keys| on("HLEN", keys.rows())).collect())
-        .await?
-        .into_iter()
-        .map(count)
-        .collect())
-}
-
-pub async fn count_in(redis: &Redis, keys: &TenantKeys, range: ScoreRange) -> Result<u64> {
-    Ok(count(redis.run(on("ZCOUNT", keys.all()).arg(range.min).arg(range.max)).await?))
-}
-
-/// The first `limit` rows of a range, from either end.
-pub async fn head(
-    redis: &Redis,
-    keys: &TenantKeys,
-    shape: &IndexSchema,
-    range: ScoreRange,
-    descending: bool,
-    limit: usize,
-) -> Result<Vec<(Id, f64)>> {
-    let (name, bounds) = match descending {
-        true => ("ZREVRANGEBYSCORE", [range.max, range.min]),
-        false => ("ZRANGEBYSCORE", [range.min, range.max]),
-    };
-    let mut command = on(name, keys.all());
-    command.arg(&bounds).arg("LIMIT").arg(0).arg(limit);
-    scored(redis, command, shape).await
-}
-
-/// The first `limit` rows past an id, where all scores are equal.
-pub async fn head_by_id(
-    redis: &Redis,
-    keys: &TenantKeys,
-    shape: &IndexSchema,
-    after: Option<Id>,
-    descending: bool,
-    limit: usize,
-) -> Result<Vec<(Id, f64)>> {
-    let (name, first, last) = if descending { ("ZREVRANGEBYLEX", "+", "-") } else { ("ZRANGEBYLEX", "-", "+") };
-    let mut command = on(name, keys.all());
-    command.arg(after.map_or(first.into(), |id| format!("({id}"))).arg(last).arg("LIMIT").arg(0).arg(limit);
-    scored(redis, command, shape).await
+    let replies = redis.run_anywhere(tenants.map(|keys| on("HLEN", keys.rows())).collect()).await?;
+    Ok(replies.into_iter().map(count).collect())
 }
 
 /// The first row, the last, and two at random.
@@ -88,54 +101,4 @@ pub async fn sample(redis: &Redis, keys: &TenantKeys) -> Result<Vec<Id>> {
     let commands =
         [with("ZRANGE", &all, ["0", "0"]), with("ZRANGE", &all, ["-1", "-1"]), with("ZRANDMEMBER", &all, ["2"])];
     Ok(redis.run_all(commands).await?.into_iter().flat_map(items).map(text).collect())
-}
-
-async fn scored(redis: &Redis, mut command: redis::Cmd, shape: &IndexSchema) -> Result<Vec<(Id, f64)>> {
-    let mut reply = items(redis.run(command.arg(shape.has_order_column.then_some("WITHSCORES"))).await?);
-    let entry = || {
-        let id = text(reply.next()?);
-        let score = if shape.has_order_column { score(reply.next()?)? } else { shape.implied_score(&id) };
-        Some((id, score))
-    };
-    Ok(std::iter::from_fn(entry).collect())
-}
-
-/// Reads a range of order values in chunks.
-///
-/// Only ranks can page through many equal scores, and ranks shift under writes. So each chunk overlaps
-/// the last, and one that starts too late is read again from further back.
-pub struct RangeReader {
-    range: ScoreRange,
-    rank: Option<u64>,
-    last: Option<(f64, Id)>,
-}
-
-impl RangeReader {
-    pub async fn open(redis: &Redis, keys: &TenantKeys, range: ScoreRange) -> Result<Self> {
-        let below = count_in(redis, keys, ScoreRange { max: range.min.next_down(), ..ScoreRange::ALL }).await?;
-        Ok(Self { range, rank: Some(below.saturating_sub(1)), last: None })
-    }
-
-    pub async fn next(&mut self, redis: &Redis, keys: &TenantKeys, shape: &IndexSchema) -> Result<Option<Vec<Id>>> {
-        while let Some(rank) = self.rank {
-            let mut command = on("ZRANGE", keys.all());
-            command.arg(rank).arg(rank + CHUNK as u64);
-            let mut chunk = scored(redis, command, shape).await?;
-            if rank > 0 && chunk.first().is_none_or(|first| self.is_new(first)) {
-                self.rank = Some(rank.saturating_sub(CHUNK as u64 / 2));
-                continue;
-            }
-            let goes_on = chunk.get(CHUNK).is_some_and(|(_, score)| *score <= self.range.max);
-            self.rank = goes_on.then_some(rank + CHUNK as u64);
-            chunk.retain(|entry| self.is_new(entry) && entry.1 <= self.range.max);
-            self.last = chunk.last().map(|(id, score)| (*score, id.clone())).or(self.last.take());
-            return Ok(Some(chunk.into_iter().map(|(id, _)| id).collect()));
-        }
-        Ok(None)
-    }
-
-    fn is_new(&self, (id, score): &(Id, f64)) -> bool {
-        *score >= self.range.min
-            && self.last.as_ref().is_none_or(|(last_score, last_id)| (score, id) > (last_score, last_id))
-    }
 }

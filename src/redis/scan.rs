@@ -15,7 +15,6 @@ use crate::model::sketch::Fact;
 /// Enough for Redis to work on one read while another is parsed.
 const TENANTS_AT_ONCE: usize = 8;
 const READS_AT_ONCE: usize = 3;
-const BYTES_PER_READ: usize = 512 << 10;
 
 /// Stands for the row of an option that has no rows, and for the value of a field that has no options.
 pub const NOTHING: &str = "";
@@ -94,13 +93,9 @@ impl Scan<'_> {
     }
 
     async fn hash(&self, key: String, wrap: fn(Vec<(Id, Vec<u8>)>) -> Chunk) -> Result<()> {
-        let mut cursor = Cursor::new("HSCAN", key);
-        cursor.set_count(64);
+        let mut cursor = Cursor::of_hash(key);
         while let Some(chunk) = cursor.next(self.redis).await? {
-            let rows = pairs(chunk, bytes);
-            let bytes: usize = rows.iter().map(|(_, json)| 64 + json.len()).sum();
-            cursor.set_count((BYTES_PER_READ * rows.len() / bytes.max(1)).max(1));
-            self.send(wrap(rows)).await?;
+            self.send(wrap(pairs(chunk, bytes))).await?;
         }
         Ok(())
     }

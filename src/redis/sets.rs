@@ -6,10 +6,11 @@ use super::CHUNK;
 use super::connection::{Redis, count, items, on, text, with};
 use crate::error::Result;
 use crate::model::Text;
-use crate::model::text::Natural;
 
 /// What one more key costs Redis, in members.
 const KEY_COST: u64 = 4;
+const BYTES_PER_HASH_READ: usize = 512 << 10;
+const FIRST_HASH_READ: usize = 64;
 
 pub async fn sizes(redis: &Redis, keys: &[String]) -> Result<Vec<u64>> {
     let mut sizes = Vec::with_capacity(keys.len());
@@ -17,14 +18,6 @@ pub async fn sizes(redis: &Redis, keys: &[String]) -> Result<Vec<u64>> {
         sizes.extend(redis.run_all(keys.iter().map(|key| on("SCARD", key))).await?.into_iter().map(count));
     }
     Ok(sizes)
-}
-
-/// Which of `members` the set has.
-pub async fn probe(redis: &Redis, key: &str, members: &[Text]) -> Result<Vec<bool>> {
-    let replies = redis.run_all(members.chunks(CHUNK).map(|members| with("SMISMEMBER", key, members))).await?;
-    let mut found: Vec<_> = replies.into_iter().flat_map(items).map(|reply| count(reply) == 1).collect();
-    found.resize(members.len(), false);
-    Ok(found)
 }
 
 pub async fn members(redis: &Redis, key: String) -> Result<Vec<Text>> {
@@ -50,8 +43,9 @@ impl Cursor {
         Self { command, key, position: Some("0".into()), count: CHUNK }
     }
 
-    pub fn set_count(&mut self, count: usize) {
-        self.count = count;
+    /// A hash holds documents of any size, so each read goes by the size of the last one's.
+    pub fn of_hash(key: String) -> Self {
+        Self { count: FIRST_HASH_READ, ..Self::new("HSCAN", key) }
     }
 
     pub async fn next(&mut self, redis: &Redis) -> Result<Option<std::vec::IntoIter<Value>>> {
@@ -59,8 +53,19 @@ impl Cursor {
         let mut command = with(self.command, &self.key, [position]);
         let mut reply = items(redis.run(command.arg("COUNT").arg(self.count)).await?);
         self.position = reply.next().map(text).filter(|position| position != "0");
-        Ok(reply.next().map(items))
+        let chunk = reply.next().map(items);
+        if let Some(entries) = chunk.as_ref().filter(|entries| self.command == "HSCAN" && entries.len() > 0) {
+            self.count = fitting_count(entries.as_slice());
+        }
+        Ok(chunk)
     }
+}
+
+/// How many entries like these, which are names and values in turn, make one read of a hash.
+fn fitting_count(entries: &[Value]) -> usize {
+    let size = |item: &Value| if let Value::BulkString(bytes) = item { 32 + bytes.len() } else { 32 };
+    let bytes: usize = entries.iter().map(size).sum();
+    (BYTES_PER_HASH_READ * (entries.len() / 2) / bytes).clamp(1, CHUNK)
 }
 
 /// Reads many sets: the small ones together, the large ones in parts.
@@ -116,7 +121,8 @@ pub async fn examples(redis: &Redis, key: &str, limit: usize) -> Result<(u64, Ve
     let mut replies =
         redis.run_all([on("SCARD", key), with("SRANDMEMBER", key, [limit.to_string()])]).await?.into_iter();
     let size = replies.next().map_or(0, count);
-    let mut members: Vec<_> = replies.flat_map(items).map(text).map(Natural::new).collect();
-    members.sort();
-    Ok((size, members.into_iter().map(|member| member.text.into()).collect()))
+    let mut members: Vec<String> = replies.flat_map(items).map(|member| text(member).into()).collect();
+    // Shorter ones first puts integers in order.
+    members.sort_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.cmp(b)));
+    Ok((size, members))
 }

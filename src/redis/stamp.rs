@@ -22,6 +22,13 @@ pub struct Stamp {
     pub page_edits: u64,
 }
 
+/// A tenant's version before and after one commit.
+#[derive(Clone, Copy, Debug)]
+pub struct VersionStep {
+    pub before: u64,
+    pub after: u64,
+}
+
 impl Stamp {
     pub fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split(' ');
@@ -31,6 +38,10 @@ impl Stamp {
 
     pub fn next(self) -> Self {
         Self { version: self.epoch.max(self.version + 1), ..self }
+    }
+
+    pub async fn of(redis: &Redis, keys: &TenantKeys) -> Result<Option<Self>> {
+        Ok(Self::parse(&text(redis.ignoring_wrong_types().run(&on("GET", keys.stamp())).await?)))
     }
 
     pub async fn read(redis: &Redis, keys: Vec<String>) -> Result<Vec<Option<Self>>> {

@@ -12,12 +12,12 @@ use tokio::task::coop::unconstrained;
 use super::{Term, outlived};
 use crate::coordination::checkpoint::Owed;
 use crate::error::Result;
+use crate::model::row::TenantRef;
 use crate::model::scope::{Cause, Scope};
 use crate::redis::commit::{self, Commit, Outcome};
 use crate::redis::connection::Redis;
-use crate::search::Slot;
 
-type Round = Vec<(Slot, Commit)>;
+type Round = Vec<(TenantRef, Commit)>;
 
 /// One server keeps the order of what it is sent, so a round goes out before the last has landed. A
 /// Cluster may resend, so there only the commits of one round overlap, across the shards.
@@ -55,10 +55,10 @@ async fn execute(term: &Term, redis: &Redis, round: Round) -> Result<()> {
         false => vec![round],
     };
     let send = |commits: Round| async {
-        let (slots, commits): (Vec<_>, Vec<_>) = commits.into_iter().unzip();
+        let (tenants, commits): (Vec<_>, Vec<_>) = commits.into_iter().unzip();
         let outcomes = commit::execute(redis, commits).await?;
-        for ((index, tenant), _) in
-            slots.into_iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Outcome::Torn(_)))
+        for (TenantRef { index, tenant }, _) in
+            tenants.into_iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Outcome::Torn(_)))
         {
             // A replay would see equal copies and leave the damage.
             term.ledger.owe(index, Owed { scope: Scope::of([tenant]), cause: Cause::RedisLoss });

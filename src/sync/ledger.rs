@@ -10,7 +10,7 @@ use crate::config::SourceKind;
 use crate::coordination::checkpoint::{Checkpoint, FORMAT, IndexCheckpoint, Owed};
 use crate::coordination::requests::Request;
 use crate::model::position::Position;
-use crate::model::row::Tenant;
+use crate::model::row::{Tenant, TenantRef};
 use crate::model::scope::{Cause, Scope};
 use crate::model::{HashMap, HashSet};
 use crate::mysql::feed;
@@ -18,7 +18,6 @@ use crate::mysql::outbox::Receipt;
 use crate::query::State;
 use crate::redis::index_meta::{Beat, Progress};
 use crate::redis::stamp::Stamp;
-use crate::search::Slot;
 
 /// The time between two barriers.
 pub const PULSE: Duration = Duration::from_secs(1);
@@ -118,7 +117,7 @@ impl Books {
 }
 
 impl Ledger {
-    pub fn new(mut start: Checkpoint, names: Vec<String>, stamps: &HashMap<Slot, Stamp>, marker: u64) -> Self {
+    pub fn new(mut start: Checkpoint, names: Vec<String>, stamps: &HashMap<TenantRef, Stamp>, marker: u64) -> Self {
         let index = |name: String| {
             let mut index =
                 IndexBooks { saved: start.indexes.remove(&name).unwrap_or_default(), name, ..IndexBooks::default() };
@@ -126,7 +125,7 @@ impl Ledger {
             index
         };
         let mut indexes: Vec<_> = names.into_iter().map(index).collect();
-        for ((index, tenant), stamp) in stamps {
+        for (TenantRef { index, tenant }, stamp) in stamps {
             indexes[*index].versions.insert(tenant.clone(), stamp.version);
             indexes[*index].has_lost_tenants |= !stamp.complete;
         }
@@ -247,7 +246,7 @@ impl Ledger {
         books.read == books.position
     }
 
-    pub fn note_version(&self, (index, tenant): &Slot, version: u64) {
+    pub fn note_version(&self, TenantRef { index, tenant }: &TenantRef, version: u64) {
         let index = &mut self.books.lock().indexes[*index];
         index.versions.insert(tenant.clone(), version);
         index.unsaved.insert(tenant.clone());

@@ -3,7 +3,7 @@
 //! ```text
 //! follow ────┐                              ┌─► Redis
 //! reconcile ─┼─► writer ─► pipeline ─► committer
-//! requests ──┘      └────► ledger ─► checkpoint in MySQL, heartbeat in Redis
+//! pages ─────┘      └────► ledger ─► checkpoint in MySQL, heartbeat in Redis
 //! ```
 //!
 //! There is one way to recover from anything: the term ends, and the next one starts from the
@@ -13,13 +13,11 @@ mod committer;
 pub(crate) mod compare;
 mod drift;
 mod follow;
-mod keeper;
 mod ledger;
 mod pipeline;
 mod pulse;
 mod reconcile;
 mod report;
-mod requests;
 pub(super) mod start;
 mod watch;
 mod writer;
@@ -39,18 +37,17 @@ use crate::coordination::lease::Lease;
 use crate::error::{Error, Result};
 use crate::mysql::db::Db;
 use crate::mysql::table::Table;
+use crate::page_cache::Message;
 use crate::redis::access::Access;
 use crate::redis::connection::Redis;
 use crate::redis::index_meta::{IndexMeta, Meta};
 use crate::redis::keys::IndexKeys;
-use crate::search::Searcher;
 
 const FAREWELL: Duration = Duration::from_secs(3);
 
 /// What the tasks of a term share.
 struct Term {
     access: Arc<Access>,
-    searcher: Searcher,
     holder: String,
     db: Db,
     lease: Lease,
@@ -60,7 +57,7 @@ struct Term {
     ledger: Ledger,
     work: mpsc::Sender<Work>,
     turn: Mutex<Turn>,
-    hurry: Notify,
+    hurry: Arc<Notify>,
     /// How many indexes may hold changes that MySQL has lost, and have not been compared since.
     doubted: AtomicUsize,
 }
@@ -107,30 +104,27 @@ impl Term {
 /// Leads until `until` is ready, or until an error. Either way `handover` is brought up to date.
 pub(super) async fn lead(
     start: Start,
-    searcher: Searcher,
+    pages: mpsc::Receiver<Message>,
+    hurry: Arc<Notify>,
     handover: &mut Handover,
     until: impl Future<Output = ()>,
 ) -> Result<()> {
     let (work, work_queue) = mpsc::channel(2);
-    let (drafts, draft_queue) = mpsc::channel(64);
     let (barriers, barrier_queue) = mpsc::unbounded_channel();
     let Start { access, holder, db, lease, redis, indexes, ledger, stamps, unproven, stream, triggers, doubts } = start;
     let commits = access.another().await?;
-    let (turn, hurry) = (Mutex::default(), Notify::new());
+    let turn = Mutex::default();
     let doubted = AtomicUsize::new(if doubts { indexes.len() } else { 0 });
-    let term =
-        Arc::new(Term { access, searcher, holder, db, lease, redis, indexes, ledger, work, turn, hurry, doubted });
+    let term = Arc::new(Term { access, holder, db, lease, redis, indexes, ledger, work, turn, hurry, doubted });
 
     let mut tasks = JoinSet::new();
     let (pipeline, committer) = pipeline::new(term.clone(), commits, stamps);
-    term.searcher.lead(Some((term.lease.epoch, drafts.clone())));
     tasks.spawn(committer);
-    tasks.spawn(Writer::new(term.clone(), pipeline, unproven).run(work_queue, draft_queue));
+    tasks.spawn(Writer::new(term.clone(), pipeline, unproven).run(work_queue, pages));
     tasks.spawn(pulse::run(term.clone(), stream.clone().map(|(server, _)| server), triggers, barriers));
     tasks.spawn(follow::run(term.clone(), stream, barrier_queue));
     tasks.spawn(report::publish(term.clone()));
     tasks.spawn(report::save_continually(term.clone()));
-    tasks.spawn(requests::serve(term.clone(), drafts));
     for index in 0..term.indexes.len() {
         tasks.spawn(reconcile::run(term.clone(), index));
         tasks.spawn(drift::run(term.clone(), index, doubts));
@@ -141,7 +135,6 @@ pub(super) async fn lead(
         Some(first) = tasks.join_next() => first.map_err(Error::from).flatten(),
         () = until => Ok(()),
     };
-    term.searcher.lead(None);
     tasks.shutdown().await;
     metrics::gauge!("facetsync_leader").set(0);
     handover.remember(&term);

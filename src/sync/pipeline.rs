@@ -10,28 +10,20 @@ use super::{Term, committer, outlived};
 use crate::error::Result;
 use crate::model::HashMap;
 use crate::model::batch::Batch;
-use crate::model::diff::Delta;
-use crate::model::row::{Id, Row};
+use crate::model::row::{Id, Row, TenantRef};
 use crate::mysql::feed::Progress;
-use crate::redis::commit::Commit;
+use crate::page_cache::PageEdits;
+use crate::redis::commit::{Commands, Commit};
 use crate::redis::connection::Redis;
-use crate::redis::stamp::Stamp;
-use crate::search::Slot;
+use crate::redis::stamp::{Stamp, VersionStep};
 
 const ROUNDS_IN_FLIGHT: usize = 2;
 
-/// What a commit does to its tenant's rows.
-pub enum Effect {
-    None,
-    Rows(Vec<Delta>),
-    /// The sets may not have been what the copies said, so nothing remembered of them holds.
-    Repair,
-}
-
 pub struct Sealed {
-    pub slot: Slot,
-    pub commit: Commit,
-    pub effect: Effect,
+    tenant: TenantRef,
+    commit: Commit,
+    /// Nothing if the commit leaves the rows as they are.
+    version: Option<u64>,
 }
 
 /// What is to happen once all earlier rounds have landed.
@@ -43,16 +35,16 @@ pub enum Then {
 }
 
 struct InFlight {
-    effects: Vec<(Slot, u64, Effect)>,
+    versions: Vec<(TenantRef, u64)>,
     then: Vec<Then>,
 }
 
 pub struct Pipeline {
     term: Arc<Term>,
     /// As they will be once everything in flight has landed.
-    pub stamps: HashMap<Slot, Stamp>,
+    pub stamps: HashMap<TenantRef, Stamp>,
     in_flight: VecDeque<InFlight>,
-    rounds: mpsc::UnboundedSender<Vec<(Slot, Commit)>>,
+    rounds: mpsc::UnboundedSender<Vec<(TenantRef, Commit)>>,
     landings: mpsc::UnboundedReceiver<()>,
 }
 
@@ -60,7 +52,7 @@ pub struct Pipeline {
 pub fn new(
     term: Arc<Term>,
     redis: Redis,
-    stamps: HashMap<Slot, Stamp>,
+    stamps: HashMap<TenantRef, Stamp>,
 ) -> (Pipeline, impl Future<Output = Result<()>>) {
     let (rounds, queue) = mpsc::unbounded_channel();
     let (landed, landings) = mpsc::unbounded_channel();
@@ -69,20 +61,28 @@ pub fn new(
 }
 
 impl Pipeline {
-    /// Starts a commit that changes rows.
-    pub fn for_rows(&mut self, slot: &Slot) -> Commit {
-        self.begin(slot, Stamp::next)
+    /// What the tenant's next commit of rows will do to its version.
+    pub fn next_step(&self, tenant: &TenantRef) -> VersionStep {
+        let stamp = self.stamps[tenant];
+        VersionStep { before: stamp.version, after: stamp.next().version }
     }
 
-    /// Starts a commit that changes cached pages only.
-    pub fn for_pages(&mut self, slot: &Slot) -> Commit {
-        self.begin(slot, |stamp| Stamp { page_edits: stamp.page_edits + 1, ..stamp })
-    }
-
-    pub fn begin(&mut self, slot: &Slot, advance: impl FnOnce(Stamp) -> Stamp) -> Commit {
-        let stamp = self.stamps.get_mut(slot).expect("a tenant is registered before its first commit");
+    /// Puts the commands behind a fence. Commits must be submitted in the order in which they were sealed.
+    pub fn seal(&mut self, tenant: TenantRef, commands: Commands, advance: impl FnOnce(Stamp) -> Stamp) -> Sealed {
+        let stamp = self.stamps.get_mut(&tenant).expect("a tenant is registered before its first commit");
         let expected = std::mem::replace(stamp, advance(*stamp));
-        Commit::new(self.term.indexes[slot.0].keys.tenant(&slot.1).stamp(), expected, *stamp)
+        let commit = Commit::new(self.term.access.tenant_keys(&tenant).stamp(), expected, *stamp, commands);
+        let version = (stamp.version != expected.version).then_some(stamp.version);
+        Sealed { tenant, commit, version }
+    }
+
+    pub async fn submit_page_edits(&mut self, edits: PageEdits) {
+        let count_edit = |stamp: Stamp| Stamp { page_edits: stamp.page_edits + 1, ..stamp };
+        let mut round = Vec::new();
+        for (tenant, commands) in edits {
+            round.push(self.seal(tenant, commands, count_edit));
+        }
+        self.submit(round).await;
     }
 
     pub async fn submit(&mut self, round: Vec<Sealed>) {
@@ -92,11 +92,9 @@ impl Pipeline {
         while self.in_flight.len() >= ROUNDS_IN_FLIGHT {
             self.land().await;
         }
-        let split = |Sealed { slot, commit, effect }| {
-            ((slot.clone(), commit), (slot.clone(), self.stamps[&slot].version, effect))
-        };
-        let (commits, effects) = round.into_iter().map(split).unzip();
-        self.in_flight.push_back(InFlight { effects, then: Vec::new() });
+        let versions = round.iter().filter_map(|sealed| Some((sealed.tenant.clone(), sealed.version?))).collect();
+        self.in_flight.push_back(InFlight { versions, then: Vec::new() });
+        let commits = round.into_iter().map(|sealed| (sealed.tenant, sealed.commit)).collect();
         _ = self.rounds.send(commits);
     }
 
@@ -108,18 +106,13 @@ impl Pipeline {
     }
 
     /// The row as it will be once everything in flight has landed, if any of that touches it.
-    pub fn upcoming(&self, (index, tenant): &Slot) -> impl Fn(&Id) -> Option<Option<Arc<Row>>> {
+    pub fn upcoming(&self, TenantRef { index, tenant }: &TenantRef) -> impl Fn(&Id) -> Option<Option<Arc<Row>>> {
         let batches = self.in_flight.iter().flat_map(|round| &round.then).rev().filter_map(|then| match then {
             Then::Forget(of, batch) if of == index => batch.0.get(tenant),
             _ => None,
         });
         let batches: Vec<_> = batches.collect();
         move |id| batches.iter().find_map(|rows| rows.get(id)).cloned()
-    }
-
-    pub fn is_changing(&self, slot: &Slot) -> bool {
-        let mut effects = self.in_flight.iter().flat_map(|round| &round.effects);
-        effects.any(|(changed, _, effect)| changed == slot && !matches!(effect, Effect::None))
     }
 
     pub async fn drain(&mut self) {
@@ -131,20 +124,9 @@ impl Pipeline {
     /// Waits for the oldest round. It is safe to cancel.
     pub async fn land(&mut self) {
         let landed = self.landings.recv().await.and_then(|()| self.in_flight.pop_front());
-        let Some(InFlight { effects, then }) = landed else { return outlived().await };
-        let views = self.term.searcher.views();
-        for (slot, version, effect) in effects {
-            match effect {
-                Effect::None => continue,
-                Effect::Repair => views.forget(&slot),
-                Effect::Rows(deltas) => {
-                    if let Some(view) = views.get(&slot) {
-                        view.apply(&deltas);
-                        views.weigh(&slot);
-                    }
-                }
-            }
-            self.term.ledger.note_version(&slot, version);
+        let Some(InFlight { versions, then }) = landed else { return outlived().await };
+        for (tenant, version) in versions {
+            self.term.ledger.note_version(&tenant, version);
         }
         then.into_iter().for_each(|then| self.perform(then));
     }

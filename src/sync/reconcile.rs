@@ -11,7 +11,7 @@ use super::writer::Work;
 use super::{Index, Term};
 use crate::coordination::checkpoint::Owed;
 use crate::error::Result;
-use crate::model::row::{Change, Id, Stale, Tenant};
+use crate::model::row::{Change, Id, Stale, Tenant, TenantRef};
 use crate::model::scope::Scope;
 use crate::model::sketch::Sketch;
 use crate::mysql::select::{Walk, batches, reread};
@@ -114,7 +114,7 @@ impl Reconcile<'_> {
             return self.refresh(&tenant, &chunk, |id| sketch.suspects(id), |_| true).await;
         };
         sets.iter_mut().for_each(|(_, ids)| ids.retain(|id| sketch.suspects(id)));
-        self.term.send(Work::Prune { slot: (self.index, tenant), field, sets }).await;
+        self.term.send(Work::Prune { tenant: TenantRef { index: self.index, tenant }, field, sets }).await;
         Ok(())
     }
 

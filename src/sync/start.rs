@@ -14,7 +14,7 @@ use crate::coordination::lease::{Lease, LeaseRow};
 use crate::coordination::requests;
 use crate::error::Result;
 use crate::model::position::{GtidSet, Position};
-use crate::model::row::Tenant;
+use crate::model::row::{Tenant, TenantRef};
 use crate::model::scope::{Cause, Scope};
 use crate::model::{HashMap, HashSet, fingerprint};
 use crate::mysql::binlog::server;
@@ -26,7 +26,6 @@ use crate::redis::connection::Redis;
 use crate::redis::index_meta::{self, IndexMeta, LAYOUT, Meta, Origin, Summary};
 use crate::redis::keys::IndexKeys;
 use crate::redis::stamp::{Stamp, claim_tenants};
-use crate::search::Slot;
 
 /// What one term tells the next in the same process. The checkpoint is enough without it, only slower.
 #[derive(Default)]
@@ -68,9 +67,9 @@ pub struct Start {
     pub(super) redis: Redis,
     pub(super) indexes: Vec<Index>,
     pub(super) ledger: Ledger,
-    pub(super) stamps: HashMap<Slot, Stamp>,
+    pub(super) stamps: HashMap<TenantRef, Stamp>,
     /// Tenants whose keys cannot be trusted until a reconcile has covered them.
-    pub(super) unproven: HashSet<Slot>,
+    pub(super) unproven: HashSet<TenantRef>,
     /// The server that we are connected to and where to start its binlog; nothing for the outbox.
     pub(super) stream: Option<(String, Position)>,
     pub(super) triggers: Vec<Installed>,
@@ -124,8 +123,8 @@ impl Election {
             let loss = scope.map(|scope| Owed { scope, cause: Cause::RedisLoss });
             let owed = [earlier.and_then(|earlier| earlier.owed.clone()), handover.owed.get(&keys.name).cloned(), loss];
             let owed = owed.into_iter().flatten().reduce(|owed, more| owed.and(Some(more)));
-            stamps.extend(claimed.into_iter().map(|(tenant, stamp)| ((place, tenant), stamp)));
-            unproven.extend(lost.into_iter().map(|tenant| (place, tenant)));
+            stamps.extend(claimed.into_iter().map(|(tenant, stamp)| (TenantRef { index: place, tenant }, stamp)));
+            unproven.extend(lost.into_iter().map(|tenant| TenantRef { index: place, tenant }));
 
             let origin = Origin { source: self.before.source.clone(), marker: self.before.marker };
             let shape = table.shape.clone();

@@ -26,7 +26,6 @@ fn clients_match_the_model(shards: usize) {
         assert_eq!(error(&rig, driver, 0.1, json!(["fields", 1])), "index_incomplete");
     }
     rig.db.insert(1, &sheets::rows(800, &mut rng));
-    rig.db.insert("a:{%}", &[json!({"f:{%}": ["x:y", "7"]})]);
     rig.start();
 
     for driver in DRIVERS {
@@ -44,6 +43,8 @@ fn clients_match_the_model(shards: usize) {
             (0..20).for_each(|_| rig.db.run(&sheets::change(&mut rng)));
             rig.wait();
         }
+        rig.db.run(r#"REPLACE INTO sheet_rows VALUES (-1, 'a:{%}', '{"f:{%}": ["x:y", "7"]}')"#);
+        rig.wait();
         let calls = json!([
             ["fields", "a:{%}"],
             ["options", "a:{%}", "f:{%}"],
@@ -58,7 +59,7 @@ fn clients_match_the_model(shards: usize) {
         results[1].as_array_mut().unwrap().sort_by_key(Value::to_string);
         assert_eq!(results[..2], [json!(["f:{%}"]), json!(["7", "x:y"])]);
         assert!(rig.nodes.iter().any(|node| !node.keys(results[2].as_str().unwrap()).is_empty()));
-        assert_eq!((&results[3]["rows"], &results[4]["total"]), (&json!([{"id": "801"}]), &json!(0)));
+        assert_eq!((&results[3]["rows"], &results[4]["total"]), (&json!([{"id": "-1"}]), &json!(0)));
         assert_eq!(
             Vec::from_iter(results[5..].iter().map(|result| &result["error"])),
             ["invalid_query", "invalid_query", "page_too_deep"]

@@ -49,7 +49,8 @@ fn move_slot(nodes: &[Redis], from: usize, to: usize, slot: u16) {
         if keys.is_empty() {
             break;
         }
-        nodes[from].run(&format!("MIGRATE 127.0.0.1 {}  0 5000 KEYS {}", nodes[to].port, keys.join(" ")));
+        let destination = ("127.0.0.1", nodes[to].port, "", 0, 5000);
+        redis::cmd("MIGRATE").arg(destination).arg("KEYS").arg(keys).exec(&mut nodes[from].connect()).unwrap();
         pause(30);
     }
     [to, from].iter().for_each(|&node| nodes[node].run(&format!("CLUSTER SETSLOT {slot} NODE {target}")));

@@ -7,7 +7,7 @@ use crate::support::model::{self, assert_answers};
 use crate::support::rig::path;
 use crate::support::{Rig, Setup, sheets, until};
 
-/// Asks the leader, which caches, and a reader that does not, while rows change, pages expire and the worker restarts.
+/// Asks the leader and another process, while rows change, pages expire and the worker restarts.
 fn answers_match_the_model(setup: Setup, seed: u64) {
     let (mut rig, mut rng) = (setup.build(), Rng::with_seed(seed));
     rig.db.insert(1, &sheets::rows(3000, &mut rng));
@@ -117,16 +117,20 @@ fn options_are_narrowed_by_a_filter_a_pattern_and_a_window() {
         for filter in [json!({}), json!({"half": true}), json!({"name": {"match": "张11*"}})] {
             let query = json!({"filter": filter});
             let matching = model::matching(&rows, &query, None);
-            let fields =
-                ["at.day", "colour", "half", "name", "size", "tags"].map(|field| model::facet(&matching, field));
-            assert_eq!(rig.fetch(&path(1, "options"), Some(&query)), json!({"fields": fields}));
+            let fields = ["at.day", "colour", "half", "name", "size", "tags"]
+                .map(|field| model::facet(&matching, field, &filter[field]));
+            assert_eq!(rig.fetch(&path(1, "options"), Some(&query)), json!({"state": "live", "fields": fields}));
         }
-        let mut typed =
-            model::facet(&model::matching(&rows, &json!({"filter": {"name": {"match": "li1*"}}}), None), "name");
+        let mut typed = model::facet(
+            &model::matching(&rows, &json!({"filter": {"name": {"match": "li1*"}}}), None),
+            "name",
+            &Value::Null,
+        );
+        typed["blank"] = model::matching(&rows, &json!({"filter": {"name": {"blank": true}}}), None).len().into();
         typed["values"] = typed["values"].as_array().unwrap()[3..8].into();
         assert_eq!(
             rig.fetch(&path(1, "options?field=name&match=LI1*&offset=3&limit=5"), None),
-            json!({"fields": [typed]})
+            json!({"state": "live", "fields": [typed]})
         );
     }
 }
@@ -165,6 +169,7 @@ fn bad_requests_get_a_4xx_that_names_the_cause() {
         (path(7, "query"), vec![b'['; 100_000], 400, "recursion"),
         (path(7, "query"), vec![b' '; (1 << 20) + 1], 413, "1048576"),
         (path(7, "query"), br#"{"filtre": {}}"#.to_vec(), 400, "filtre"),
+        (path(7, "query"), br#"{"filter": {"k": {"lt": "3/1/2024"}}}"#.to_vec(), 400, "year first"),
         (path(7, "options"), br#"{"limit": -1}"#.to_vec(), 400, "limit"),
         (path(7, "query").replace("sheet", "other"), vec![], 404, "other"),
         (path(7, "query").replace('7', "%FF"), vec![], 400, "UTF-8"),
@@ -236,5 +241,7 @@ fn openapi_describes_the_routes_and_their_replies() {
         }
     }
     let names = |object: &Value| object.as_object().unwrap().keys().cloned().collect::<std::collections::BTreeSet<_>>();
+    let scores = &rig.query(7, &json!({"facets": ["分"]}))["facets"][0];
+    assert_eq!(names(scores), names(&api["components"]["schemas"]["Facet"]["properties"]));
     assert_eq!(names(&rig.status()), names(&api["components"]["schemas"]["IndexStatus"]["properties"]));
 }

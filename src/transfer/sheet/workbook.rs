@@ -9,7 +9,7 @@ use ssfmt::{FormatOptions, NumberFormat};
 
 use super::{Line, MAX_COLUMNS, SheetOptions, clean};
 use crate::error::{Error, Result};
-use crate::model::text::{as_number, decimal};
+use crate::model::text::{decimal, parse_double};
 
 type Workbook = Sheets<BufReader<File>>;
 type Take<'a> = &'a mut dyn FnMut(Line) -> Result<()>;
@@ -117,7 +117,7 @@ fn number(value: f64, format: Option<&NumberFormat>) -> String {
         return decimal(rounded).into();
     };
     // With thousands separators it would no longer sort or compare as a number.
-    Some(shown.replace(',', "")).filter(|plain| as_number(plain).is_some()).unwrap_or(shown)
+    Some(shown.replace(',', "")).filter(|plain| parse_double(plain).is_some()).unwrap_or(shown)
 }
 
 fn iso(time: &ExcelDateTime) -> String {

@@ -31,7 +31,6 @@ try {
   await shows(".values label", "安徽100");
   await page.keyboard.press("Tab");
   await page.keyboard.press("Tab");
-  await page.keyboard.press("Tab");
   await page.keyboard.press("Space");
   await shows("#total", /^100 rows/);
   await shows(".values label", "true50");

@@ -7,6 +7,7 @@ pub mod proxy;
 pub mod redis;
 pub mod rig;
 pub mod sheets;
+pub mod values;
 
 use std::time::{Duration, Instant};
 

@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
 
+use super::values::{KINDS, compare_with_bound, fold, kind, natural};
+
 #[derive(Clone, Debug)]
 pub struct Row {
     pub id: String,
@@ -91,15 +93,6 @@ pub fn public_keys(index: &str, rows: &[Row]) -> Keys {
     keys
 }
 
-fn number(value: &str) -> Option<f64> {
-    value.parse().ok().filter(|size: &f64| size.is_finite())
-}
-
-fn natural(a: &str, b: &str) -> Ordering {
-    let size = |value| number(value).unwrap_or(f64::INFINITY);
-    size(a).partial_cmp(&size(b)).unwrap().then(a.cmp(b))
-}
-
 fn glob(pattern: &[char], value: &[char]) -> bool {
     match (pattern, value) {
         (['*', rest @ ..], _) => (0..=value.len()).any(|skipped| glob(rest, &value[skipped..])),
@@ -110,26 +103,27 @@ fn glob(pattern: &[char], value: &[char]) -> bool {
 
 fn within(bounds: &Value, value: &str) -> bool {
     bounds.as_object().unwrap().iter().all(|(name, bound)| {
-        let order = match (number(value), number(&text(bound))) {
-            (Some(size), Some(limit)) => size.partial_cmp(&limit).unwrap(),
-            (None, None) => value.cmp(&text(bound)),
-            _ => return false,
-        };
+        let Some(order) = compare_with_bound(value, &text(bound)) else { return false };
         (order.is_eq() && name.ends_with('e'))
             || order == if name.starts_with('g') { Ordering::Greater } else { Ordering::Less }
     })
 }
 
+/// The values that a condition lists.
+fn chosen(condition: &Value) -> Vec<String> {
+    let listed = condition.as_array().map_or(std::slice::from_ref(condition), Vec::as_slice);
+    listed.iter().filter(|value| !value.is_object()).map(text).collect()
+}
+
 fn meets(condition: &Value, values: &[String]) -> bool {
-    let lower = |text: &str| text.to_lowercase().chars().collect::<Vec<_>>();
+    let lower = |text: &str| fold(text).chars().collect::<Vec<_>>();
     let Some((operator, operand)) = condition.as_object().and_then(|operators| operators.iter().next()) else {
-        let wanted = condition.as_array().map_or(std::slice::from_ref(condition), Vec::as_slice);
-        return wanted.iter().any(|wanted| values.contains(&text(wanted)));
+        return chosen(condition).iter().any(|wanted| values.contains(wanted));
     };
     match operator.as_str() {
         "not" => !meets(operand, values),
         "blank" => *operand == values.is_empty(),
-        "contains" => values.iter().any(|value| value.to_lowercase().contains(&text(operand).to_lowercase())),
+        "contains" => values.iter().any(|value| fold(value).contains(&fold(&text(operand)))),
         "match" => values.iter().any(|value| glob(&lower(&text(operand)), &lower(value))),
         _ => values.iter().any(|value| within(condition, value)),
     }
@@ -163,36 +157,71 @@ pub fn ordered<'a>(rows: &'a [Row], query: &Value) -> Vec<&'a Row> {
     hits.into_iter().map(|(_, row)| row).collect()
 }
 
-pub fn facet(rows: &[&Row], field: &str) -> Value {
+/// `condition` is the filter's own on the field.
+pub fn facet(rows: &[&Row], field: &str, condition: &Value) -> Value {
     let mut counts: BTreeMap<String, u64> = BTreeMap::new();
     rows.iter().flat_map(|row| row.values(field)).for_each(|value| *counts.entry(value).or_default() += 1);
     let mut counts: Vec<_> = counts.into_iter().collect();
     counts.sort_by(|a, b| natural(&a.0, &b.0));
-    let values: Vec<_> =
-        counts.iter().take(1000).map(|(value, count)| json!({"value": value, "count": count})).collect();
-    json!({"name": field, "distinct": counts.len(), "values": values})
+    let is_listed = |(place, (value, _)): &(usize, &(String, u64))| *place < 1000 || chosen(condition).contains(value);
+    let listed = counts.iter().enumerate().filter(is_listed);
+    let values: Vec<_> = listed.map(|(_, (value, count))| json!({"value": value, "count": count})).collect();
+    let blank = rows.iter().filter(|row| row.values(field).is_empty()).count();
+    let mut facet = json!({"name": field, "distinct": counts.len(), "blank": blank, "kind": "text", "values": values});
+
+    let of_kind = |wanted: &str| Vec::from_iter(counts.iter().filter(|(value, _)| kind(value) == wanted));
+    let total = |kind: &&str| of_kind(kind).iter().map(|(_, count)| count).sum::<u64>();
+    let commonest = KINDS.into_iter().rev().max_by_key(total).unwrap();
+    let ends = of_kind(commonest);
+    if let (Some((min, _)), Some((max, _))) = (ends.first(), ends.last())
+        && commonest != "text"
+    {
+        facet["kind"] = commonest.into();
+        facet["min"] = min.as_str().into();
+        facet["max"] = max.as_str().into();
+    }
+    facet
 }
 
 pub fn ids(reply: &Value) -> Vec<&str> {
     reply["rows"].as_array().unwrap().iter().map(|row| row["id"].as_str().unwrap()).collect()
 }
 
+/// What the [`gist`] of a reply must be, given one tenant's rows.
+pub fn answer(rows: &[Row], query: &Value) -> Value {
+    let hits = ordered(rows, query);
+    let page = hits.iter().skip(offset_of(query)).take(page_size_of(query));
+    let page: Vec<_> = page.map(|row| json!({"id": row.id, "details": row.details})).collect();
+    let fields = query["facets"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let facets = fields.map(|field| facet(&matching(rows, query, Some(field)), field, &query["filter"][field]));
+    gist(&json!({"total": hits.len(), "rows": page, "facets": Vec::from_iter(facets)}))
+}
+
+/// The parts of a reply that depend on the rows.
+pub fn gist(reply: &Value) -> Value {
+    let facets = reply.get("facets").cloned().unwrap_or(json!([]));
+    json!({"total": reply["total"], "rows": comparable(reply["rows"].clone()), "facets": facets})
+}
+
+fn page_size_of(query: &Value) -> usize {
+    query["page_size"].as_u64().unwrap_or(20) as usize
+}
+
+fn offset_of(query: &Value) -> usize {
+    (query["page"].as_u64().unwrap_or(1) as usize - 1) * page_size_of(query)
+}
+
 /// Checks a reply against one tenant's rows.
 #[track_caller]
 pub fn assert_answers(rows: &[Row], query: &Value, reply: &Value) {
-    let (hits, size) = (ordered(rows, query), query["page_size"].as_u64().unwrap_or(20) as usize);
-    let offset = (query["page"].as_u64().unwrap_or(1) as usize - 1) * size;
-    let page: Vec<_> = hits.iter().skip(offset).take(size).collect();
     let context = format!("for {query}, cached: {}", reply["cached"]);
-    assert_eq!(reply["total"], hits.len(), "{context}");
-    assert_eq!(ids(reply), page.iter().map(|row| &row.id).collect::<Vec<_>>(), "{context}");
-    for (found, row) in reply["rows"].as_array().unwrap().iter().zip(page) {
-        assert_eq!(comparable(found["details"].clone()), comparable(row.details.clone()), "{context}");
+    let (found, expected) = (gist(reply), answer(rows, query));
+    assert_eq!(ids(&found), ids(&expected), "{context}");
+    for part in ["total", "rows", "facets"] {
+        assert_eq!(found[part], expected[part], "{context}");
     }
     if let Some(next) = reply.get("next") {
-        assert_eq!(next.is_null(), offset + size >= hits.len(), "{context}");
-    }
-    for (place, field) in query["facets"].as_array().into_iter().flatten().filter_map(Value::as_str).enumerate() {
-        assert_eq!(reply["facets"][place], facet(&matching(rows, query, Some(field)), field), "{context}");
+        let is_last = offset_of(query) + page_size_of(query) >= reply["total"].as_u64().unwrap() as usize;
+        assert_eq!(next.is_null(), is_last, "{context}");
     }
 }

@@ -248,6 +248,31 @@ impl Rig {
         eventually(20, || Some(self.query(tenant, query)).filter(|reply| reply["cached"] == true).ok_or(query))
     }
 
+    /// Calls the page script as the clients do, until it has the first page. Every part of its reply must be text.
+    #[track_caller]
+    pub fn page_script(&self, tenant: u32, query: &Value, page_size: usize) -> (u64, Vec<String>) {
+        type Reply = (String, String, u64, Vec<String>, Vec<String>, Option<String>);
+        let mut call = redis::cmd("EVAL");
+        call.arg(include_str!("../../../clients/page.lua")).arg(1).arg(format!("fs:{{sheet:{tenant}}}:stamp"));
+        call.arg(query.to_string()).arg(1).arg(page_size).arg(0);
+        let mut connection = self.redis().connect();
+        for _ in 0..1000 {
+            let (status, _, total, ids, ..) = call.query::<Reply>(&mut connection).unwrap();
+            if status == "hit" {
+                return (total, ids);
+            }
+            pause(50);
+        }
+        panic!("the page script never had {query}");
+    }
+
+    /// One without labels, of the process that requests go to.
+    pub fn metric(&self, name: &str) -> u64 {
+        let metrics = self.fetch("/metrics", None);
+        let value = metrics.as_str().unwrap().lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        value.unwrap().parse().unwrap()
+    }
+
     pub fn status(&self) -> Value {
         serde_json::from_str::<Value>(&self.cli("status --json")).unwrap()["indexes"][0].take()
     }

@@ -11,16 +11,16 @@ pub fn few() -> Vec<Value> {
     vec![json!({"省份": "安徽", "分": "87"}), json!({"省份": "安徽", "分": "80"}), json!({"省份": "湖北", "分": "80"})]
 }
 
-/// Common and rare values, numbers beside text, lists, nesting and blanks.
+/// Common and rare values, numbers and dates in several spellings beside text, lists, nesting and blanks.
 pub fn rows(count: usize, rng: &mut Rng) -> Vec<Value> {
     let row = |_| {
         let mut row = json!({
             "half": rng.bool(),
             "colour": COLOURS[rng.usize(..6)],
-            "size": if rng.u8(..10) == 0 { json!("缺考") } else { json!(f64::from(rng.i32(-20..100)) / 2.0) },
-            "name": format!("{}{}", rng.choice(["张", "王", "Li", "li", "1"]).unwrap(), rng.u32(..3000)),
+            "size": size(rng),
+            "name": format!("{}{}", rng.choice(["张", "王", "Lí", "ｌｉ", "1"]).unwrap(), rng.u32(..3000)),
             "tags": (0..rng.u8(..4)).map(|_| rng.u8(..30)).collect::<Vec<_>>(),
-            "at": {"day": format!("2024-03-{:02}", rng.u8(1..29))},
+            "at": {"day": day(rng)},
         });
         if rng.u8(..4) == 0 {
             row[rng.choice(["colour", "size", "name", "at"]).unwrap()] = rng.choice([json!(null), json!(" ")]).unwrap();
@@ -28,6 +28,20 @@ pub fn rows(count: usize, rng: &mut Rng) -> Vec<Value> {
         row
     };
     (0..count).map(row).collect()
+}
+
+fn size(rng: &mut Rng) -> Value {
+    let size = f64::from(rng.i32(-20..100)) / 2.0;
+    match rng.u8(..10) {
+        0 => json!("缺考"),
+        1 | 2 => json!(format!("¥{size:.2}")),
+        _ => json!(size),
+    }
+}
+
+fn day(rng: &mut Rng) -> String {
+    let day = rng.u8(1..29);
+    if rng.bool() { format!("2024-03-{day:02}") } else { format!("2024/3/{day} {}:30", rng.u8(..24)) }
 }
 
 /// One statement on `sheet_rows`, for tenants 0 to 2.
@@ -55,14 +69,16 @@ pub fn query(rng: &mut Rng) -> Value {
         ("size", json!({"blank": rng.bool()})),
         ("name", json!({"match": rng.choice(["张1*", "LI2*", "*9", "1?1*", "王??"]).unwrap()})),
         ("name", json!({"contains": rng.u8(..100)})),
-        ("at.day", json!({"lt": format!("2024-03-{:02}", rng.u8(1..29))})),
+        ("at.day", json!({rng.choice(["lt", "lte", "gt"]).unwrap(): format!("2024-03-{:02}", rng.u8(1..29))})),
         ("absent", json!({"blank": true})),
     ];
     rng.shuffle(&mut conditions);
     conditions.truncate(rng.choice([0, 1, 1, 2, 2, 3]).unwrap());
     let mut query = json!({"filter": conditions.into_iter().collect::<Value>()});
     let mut sort = json!({"descending": rng.bool()});
-    if let Some(field) = rng.choice([None, None, Some("size"), Some("name"), Some("tags"), Some("half")]).unwrap() {
+    if let Some(field) =
+        rng.choice([None, None, Some("size"), Some("name"), Some("tags"), Some("half"), Some("at.day")]).unwrap()
+    {
         sort["field"] = field.into();
     }
     let extras = [
@@ -72,7 +88,7 @@ pub fn query(rng: &mut Rng) -> Value {
         (70, "sort", sort),
         (40, "page", json!(rng.choice([2, 3, 11, 60]).unwrap())),
         (40, "page_size", json!(rng.choice([1, 7, 50, 1000]).unwrap())),
-        (30, "facets", json!([rng.choice(["colour", "name", "absent"]).unwrap(), "tags"])),
+        (30, "facets", json!([rng.choice(["colour", "name", "size", "at.day", "absent"]).unwrap(), "tags"])),
     ];
     for (percent, name, value) in extras {
         if rng.u8(..100) < percent {

@@ -1,0 +1,148 @@
+//! The third step of a query: counting a set of rows by the values of a field, for facets and dropdowns.
+
+use super::budget::{Budget, Exceeded};
+use super::codes::table_of;
+use super::column::Column;
+use super::order::Order;
+use super::{Columns, RowSet};
+use crate::model::Text;
+use crate::model::value::Kind;
+use crate::query::filter::Filter;
+use crate::query::{Facet, FacetValue, ValueWindow};
+
+/// How many rows have the value at a place in the field's order.
+#[derive(Clone, Copy)]
+struct Count {
+    place: u32,
+    rows: u32,
+}
+
+impl Columns {
+    /// Each facet counts under every condition but its own field's. `rows` are those that meet them all.
+    pub fn facets(
+        &self,
+        fields: &[Text],
+        filter: &Filter,
+        rows: &RowSet,
+        budget: &mut Budget,
+    ) -> Result<Vec<Facet>, Exceeded> {
+        let window = ValueWindow::default();
+        let mut facets = Vec::new();
+        for field in fields {
+            let has_own_condition = filter.fields().any(|own| own == field);
+            let rows = if has_own_condition { &self.filter(filter.without_field(field), budget)? } else { rows };
+            facets.push(self.facet(field, rows, filter, &window, budget)?);
+        }
+        Ok(facets)
+    }
+
+    /// The one field, or else each field in which a matching row has a value, in natural order.
+    pub fn options(
+        &self,
+        filter: &Filter,
+        field: Option<&str>,
+        window: &ValueWindow,
+        budget: &mut Budget,
+    ) -> Result<Vec<Facet>, Exceeded> {
+        let rows = self.filter(&filter.clauses, budget)?;
+        if let Some(field) = field {
+            return Ok(vec![self.facet(field, &rows, filter, window, budget)?]);
+        }
+        let mut facets = Vec::new();
+        for field in self.fields.keys() {
+            let facet = self.facet(field, &rows, filter, window, budget)?;
+            if facet.distinct > 0 {
+                facets.push(facet);
+            }
+        }
+        facets.sort_by_cached_key(|facet| self.schema.values.sort_key(&facet.name));
+        Ok(facets)
+    }
+
+    fn facet(
+        &self,
+        field: &str,
+        rows: &RowSet,
+        filter: &Filter,
+        window: &ValueWindow,
+        budget: &mut Budget,
+    ) -> Result<Facet, Exceeded> {
+        budget.spend(rows.len())?;
+        let row_count = rows.count_ones(..);
+        let Some(column) = self.column(field) else { return Ok(Facet::without_values(field, row_count as u64)) };
+        let filled = column.filled_among(rows).count_ones(..);
+        let mut facet = Facet::without_values(field, (row_count - filled) as u64);
+        if filled == 0 {
+            return Ok(facet);
+        }
+
+        let dictionary = &column.dictionary;
+        let order = dictionary.order(&self.schema.values, budget)?;
+        let mut counts = count(column, &order, rows, filled);
+        if let Some(pattern) = &window.pattern {
+            let is_match = table_of(&dictionary.matching(pattern, budget)?, dictionary.len());
+            counts.retain(|count| is_match[order.item_at(count.place as usize)]);
+        }
+        let value_of = |count: &Count| dictionary.value(order.item_at(count.place as usize));
+        facet.distinct = counts.len();
+
+        let (kind, of_kind) = commonest_kind(&counts, value_of);
+        facet.kind = kind;
+        if kind != Kind::Text {
+            facet.min = of_kind.first().map(|count| value_of(count).into());
+            facet.max = of_kind.last().map(|count| value_of(count).into());
+        }
+
+        let chosen = filter.chosen_values(field).filter_map(|value| dictionary.find(value));
+        for count in listed(&counts, window, chosen.map(|code| order.place_of(code as usize))) {
+            budget.add_to_reply(size_of::<FacetValue>() + value_of(&count).len())?;
+            facet.values.push(FacetValue { value: value_of(&count).into(), count: count.rows.into() });
+        }
+        Ok(facet)
+    }
+}
+
+/// The values that the rows have, in order. `filled` of the rows have any.
+fn count(column: &Column, order: &Order, rows: &RowSet, filled: usize) -> Vec<Count> {
+    // Sorting the values of a few rows costs less than walking a long dictionary.
+    if 16 * filled < order.len() {
+        let mut places = Vec::with_capacity(filled);
+        column.for_each(rows, |_, code| places.push(order.place_of(code) as u32));
+        places.sort_unstable();
+        return places.chunk_by(u32::eq).map(|run| Count { place: run[0], rows: run.len() as u32 }).collect();
+    }
+    let mut by_code = vec![0; order.len()];
+    column.for_each(rows, |_, code| by_code[code] += 1);
+    let counts = (0..order.len()).map(|place| Count { place: place as u32, rows: by_code[order.item_at(place)] });
+    counts.filter(|count| count.rows > 0).collect()
+}
+
+/// The kind that most of the counted values have, the earlier on a tie, and the counts of that kind.
+fn commonest_kind<'a, 'b>(counts: &'a [Count], value_of: impl Fn(&Count) -> &'b str) -> (Kind, &'a [Count]) {
+    let mut commonest = (Kind::Text, &counts[..0]);
+    let mut most = 0;
+    let mut rest = counts;
+    for kind in Kind::ALL {
+        let (of_kind, later) = rest.split_at(rest.partition_point(|count| Kind::of(value_of(count)) == kind));
+        let total: u64 = of_kind.iter().map(|count| u64::from(count.rows)).sum();
+        if total > most {
+            most = total;
+            commonest = (kind, of_kind);
+        }
+        rest = later;
+    }
+    commonest
+}
+
+/// The counts within the window. The first window also lists the chosen values that lie past it.
+fn listed(counts: &[Count], window: &ValueWindow, chosen_places: impl Iterator<Item = usize>) -> Vec<Count> {
+    let from_offset = &counts[window.offset.min(counts.len())..];
+    let (within, past) = from_offset.split_at(window.limit.min(from_offset.len()));
+    let mut listed = within.to_vec();
+    if window.offset == 0 {
+        let find = |place: usize| past.binary_search_by_key(&place, |count| count.place as usize).ok();
+        listed.extend(chosen_places.filter_map(find).map(|found| past[found]));
+        listed[within.len()..].sort_unstable_by_key(|count| count.place);
+    }
+    listed
+}

@@ -1,0 +1,206 @@
+//! One field of all the rows: a dictionary, and a list of **cells**, each the code of one value of one row.
+
+use std::convert::Infallible;
+use std::ops::Range;
+
+use super::codes::{Codes, table_of};
+use super::derived::{Derived, Extent};
+use super::dictionary::{Code, Dictionary};
+use super::{RowSet, bytes_of};
+
+/// A field that fewer than one row in this many has is kept sparse.
+const SPARSENESS: usize = 8;
+/// Values that have under one cell in this many are found through their postings, not by a scan.
+const RARITY: usize = 512;
+
+#[derive(Clone, Default)]
+pub struct Column {
+    pub dictionary: Dictionary,
+    codes: Codes,
+    layout: Layout,
+    postings: Derived<Postings>,
+}
+
+#[derive(Clone)]
+enum Layout {
+    /// Each row has the cell of its own number, which counts only if the row is `filled`.
+    Dense { filled: RowSet, count: usize },
+    /// The row of each cell, ascending. A row with a list has several cells.
+    Sparse { rows: Vec<u32> },
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self::Dense { filled: RowSet::new(), count: 0 }
+    }
+}
+
+impl Column {
+    /// Gives a value to a row that is not before any other.
+    pub fn push(&mut self, row: usize, code: Code) {
+        if let Layout::Dense { count, .. } = self.layout {
+            let is_list = row < self.codes.len();
+            if is_list || row > SPARSENESS * (count + 64) {
+                self.make_sparse();
+            }
+        }
+        match &mut self.layout {
+            Layout::Dense { filled, count } => {
+                filled.grow_and_insert(row);
+                *count += 1;
+                self.codes.pad(row);
+            }
+            Layout::Sparse { rows } => rows.push(row as u32),
+        }
+        self.codes.push(code);
+    }
+
+    fn make_sparse(&mut self) {
+        let Layout::Dense { filled, .. } = &self.layout else { return };
+        let mut codes = Codes::default();
+        self.codes.for_each(filled, |_, code| codes.push(code as Code));
+        self.layout = Layout::Sparse { rows: filled.ones().map(|row| row as u32).collect() };
+        self.codes = codes;
+        self.postings = Derived::default();
+    }
+
+    /// How many cells a scan looks at.
+    pub fn len(&self) -> usize {
+        self.codes.len()
+    }
+
+    /// Those of the rows that have a value.
+    pub fn filled_among(&self, rows: &RowSet) -> RowSet {
+        match &self.layout {
+            Layout::Dense { filled, .. } => {
+                let mut found = rows.clone();
+                found.intersect_with(filled);
+                found
+            }
+            Layout::Sparse { .. } => {
+                let mut found = RowSet::with_capacity(rows.len());
+                self.for_each(rows, |row, _| found.insert(row));
+                found
+            }
+        }
+    }
+
+    /// Those of the rows that have one of the `wanted` values.
+    pub fn having_among(&self, rows: &RowSet, wanted: &[Code]) -> RowSet {
+        if wanted.len() * RARITY < self.dictionary.len() || wanted.is_empty() {
+            return self.look_up(rows, wanted);
+        }
+        match &self.layout {
+            Layout::Dense { .. } => {
+                let mut found = self.filled_among(rows);
+                self.codes.retain(&mut found, wanted, self.dictionary.len());
+                found
+            }
+            Layout::Sparse { .. } => {
+                let is_wanted = table_of(wanted, self.dictionary.len());
+                let mut found = RowSet::with_capacity(rows.len());
+                self.for_each(rows, |row, code| {
+                    if is_wanted[code] {
+                        found.insert(row);
+                    }
+                });
+                found
+            }
+        }
+    }
+
+    fn look_up(&self, rows: &RowSet, wanted: &[Code]) -> RowSet {
+        let mut found = RowSet::with_capacity(rows.len());
+        if wanted.is_empty() {
+            return found;
+        }
+        let Ok(postings) = self.postings.covering(self.len(), |postings| {
+            postings.extend(self);
+            Ok::<_, Infallible>(())
+        });
+        for &code in wanted {
+            found.extend(postings.cells_of(code).filter_map(|cell| self.row_of(cell)));
+        }
+        found.intersect_with(rows);
+        found
+    }
+
+    /// Calls `visit` with each of the rows and each code that it has, in the order of the rows.
+    pub fn for_each(&self, rows: &RowSet, mut visit: impl FnMut(usize, usize)) {
+        match &self.layout {
+            Layout::Dense { .. } => self.codes.for_each(&self.filled_among(rows), visit),
+            Layout::Sparse { rows: owners } => {
+                for (cell, &row) in owners.iter().enumerate().filter(|&(_, &row)| rows.contains(row as usize)) {
+                    visit(row as usize, self.codes.get(cell));
+                }
+            }
+        }
+    }
+
+    pub fn values_of(&self, row: usize) -> impl Iterator<Item = &str> {
+        self.cells_of(row).map(|cell| self.dictionary.value(self.codes.get(cell)))
+    }
+
+    fn cells_of(&self, row: usize) -> Range<usize> {
+        match &self.layout {
+            Layout::Dense { filled, .. } => row..row + usize::from(filled.contains(row)),
+            Layout::Sparse { rows } => {
+                let before = |row: usize| rows.partition_point(|&owner| (owner as usize) < row);
+                before(row)..before(row + 1)
+            }
+        }
+    }
+
+    /// Nothing for a cell that is only padding.
+    fn row_of(&self, cell: usize) -> Option<usize> {
+        match &self.layout {
+            Layout::Dense { filled, .. } => filled.contains(cell).then_some(cell),
+            Layout::Sparse { rows } => Some(rows[cell] as usize),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        let layout = match &self.layout {
+            Layout::Dense { filled, .. } => filled.len() / 8,
+            Layout::Sparse { rows } => bytes_of(rows),
+        };
+        self.dictionary.bytes() + self.codes.bytes() + layout + self.postings.bytes()
+    }
+}
+
+/// The cells of each code, as a chain from the latest to the first.
+#[derive(Clone, Default)]
+struct Postings {
+    latest: Vec<u32>,
+    /// For each cell, the one before it with the same code.
+    previous: Vec<u32>,
+}
+
+impl Postings {
+    const END: u32 = u32::MAX;
+
+    fn extend(&mut self, column: &Column) {
+        self.latest.resize(column.dictionary.len(), Self::END);
+        self.previous.reserve(column.len() - self.previous.len());
+        for cell in self.previous.len()..column.len() {
+            let latest = &mut self.latest[column.codes.get(cell)];
+            self.previous.push(*latest);
+            *latest = cell as u32;
+        }
+    }
+
+    fn cells_of(&self, code: Code) -> impl Iterator<Item = usize> {
+        let cell = |link: &u32| (*link != Self::END).then_some(*link as usize);
+        std::iter::successors(self.latest.get(code as usize).and_then(cell), move |&last| cell(&self.previous[last]))
+    }
+}
+
+impl Extent for Postings {
+    fn covered(&self) -> usize {
+        self.previous.len()
+    }
+
+    fn bytes(&self) -> usize {
+        bytes_of(&self.latest) + bytes_of(&self.previous)
+    }
+}

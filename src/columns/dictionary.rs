@@ -1,0 +1,192 @@
+//! The distinct values of a field. Their order and their folded text are worked out when first needed.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+use memchr::memmem::Finder;
+
+use super::budget::{Budget, Exceeded};
+use super::derived::{Derived, Extent};
+use super::order::Order;
+use super::strings::Strings;
+use crate::model::pattern::Pattern;
+use crate::model::value::{KeyRange, ValueRules, fold_into};
+use crate::query::filter::Test;
+
+/// A value's number in its dictionary.
+pub type Code = u32;
+
+/// Stands on both sides of each folded value, so that one search can ask for a start or an end. Folding never gives it.
+const EDGE: char = '\n';
+
+/// What things cost, in the units of [`Budget`].
+const LOOKUP_WORK: usize = 30;
+const FOLD_WORK_PER_BYTE: usize = 2;
+const SEARCHED_BYTES_PER_WORK: usize = 8;
+pub const KEY_WORK: usize = 200;
+pub const KEY_WORK_PER_BYTE: usize = 20;
+
+#[derive(Clone, Default)]
+pub struct Dictionary {
+    values: Strings,
+    /// Each code with its value's hash, so that growing the table need not read the values again.
+    codes: HashTable<(Code, u32)>,
+    hasher: RandomState,
+    order: Derived<Order>,
+    folded: Derived<Strings>,
+}
+
+impl Dictionary {
+    pub fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn value(&self, code: usize) -> &str {
+        self.values.get(code)
+    }
+
+    /// Returns the value's code, which is new if the value is.
+    pub fn add(&mut self, value: &str) -> Code {
+        let hash = self.hasher.hash_one(value) as u32;
+        let is_value = |&(code, own): &(Code, u32)| own == hash && self.values.get(code as usize) == value;
+        match self.codes.entry(widen(hash), is_value, |&(_, hash)| widen(hash)) {
+            Entry::Occupied(entry) => entry.get().0,
+            Entry::Vacant(entry) => {
+                let code = self.values.len() as Code;
+                entry.insert((code, hash));
+                self.values.push(value);
+                code
+            }
+        }
+    }
+
+    pub fn find(&self, value: &str) -> Option<Code> {
+        let hash = self.hasher.hash_one(value) as u32;
+        let (code, _) = self.codes.find(widen(hash), |&(code, _)| self.value(code as usize) == value)?;
+        Some(*code)
+    }
+
+    /// The codes in natural order.
+    pub fn order(&self, rules: &ValueRules, budget: &mut Budget) -> Result<Arc<Order>, Exceeded> {
+        self.order.covering(self.len(), |order| {
+            let new_values = self.len() - order.covered();
+            budget.spend(KEY_WORK * new_values + KEY_WORK_PER_BYTE * self.bytes_from(order.covered()))?;
+            order.extend(self.len(), |code, key| rules.write_sort_key(self.value(code), key));
+            Ok(())
+        })
+    }
+
+    /// The codes of the values that pass the test.
+    pub fn passing(&self, test: &Test, rules: &ValueRules, budget: &mut Budget) -> Result<Vec<Code>, Exceeded> {
+        match test {
+            Test::AnyOf(values) => {
+                budget.spend(LOOKUP_WORK * values.len())?;
+                Ok(values.iter().filter_map(|value| self.find(value)).collect())
+            }
+            Test::Matches(pattern) => self.matching(pattern, budget),
+            Test::Within(bounds) => {
+                let order = self.order(rules, budget)?;
+                let bound_bytes: usize = bounds.iter().map(|bound| bound.text.len()).sum();
+                let searched_keys = 2 * (self.len().max(1).ilog2() as usize + 1);
+                let value_bytes = searched_keys * self.bytes_from(0) / self.len().max(1);
+                budget.spend(KEY_WORK * searched_keys + KEY_WORK_PER_BYTE * (bound_bytes + value_bytes))?;
+
+                let ranges = rules.key_ranges(bounds);
+                let places = ranges.iter().flat_map(|range| self.places_within(range, &order, rules));
+                Ok(places.map(|place| order.item_at(place) as Code).collect())
+            }
+            Test::Present => Ok((0..self.len() as Code).collect()),
+        }
+    }
+
+    fn places_within(&self, range: &KeyRange, order: &Order, rules: &ValueRules) -> Range<usize> {
+        self.count_before(&range.start, order, rules)..self.count_before(&range.end, order, rules)
+    }
+
+    /// How many values have a sort key below this one.
+    pub fn count_before(&self, key: &[u8], order: &Order, rules: &ValueRules) -> usize {
+        let mut own_key = Vec::new();
+        order.count_before(|code| {
+            own_key.clear();
+            rules.write_sort_key(self.value(code), &mut own_key);
+            own_key.as_slice() < key
+        })
+    }
+
+    /// Searches all the folded values at once for the pattern's longest literal, and tests only those that have it.
+    pub fn matching(&self, pattern: &Pattern, budget: &mut Budget) -> Result<Vec<Code>, Exceeded> {
+        let folded = self.folded(budget)?;
+        let text = folded.text().as_bytes();
+        budget.spend(LOOKUP_WORK + text.len() / SEARCHED_BYTES_PER_WORK)?;
+        let needle = needle_for(pattern);
+        let finder = Finder::new(&needle);
+
+        let mut codes = Vec::new();
+        let mut next = 0;
+        while next < self.len() {
+            let start = folded.start_of(next);
+            let Some(found) = finder.find(&text[start..]) else { break };
+            let code = folded.place_at(start + found, next);
+            let value = folded.get(code).trim_matches(EDGE);
+            budget.spend(LOOKUP_WORK + pattern.work_for(value))?;
+            if pattern.matches(value) {
+                codes.push(code as Code);
+            }
+            next = code + 1;
+        }
+        Ok(codes)
+    }
+
+    fn folded(&self, budget: &mut Budget) -> Result<Arc<Strings>, Exceeded> {
+        self.folded.covering(self.len(), |folded| {
+            budget.spend(FOLD_WORK_PER_BYTE * self.bytes_from(folded.len()))?;
+            for code in folded.len()..self.len() {
+                folded.push_with(|text| {
+                    text.push(EDGE);
+                    fold_into(self.value(code), text);
+                    text.push(EDGE);
+                });
+            }
+            Ok(())
+        })
+    }
+
+    /// The length of the values from this code on.
+    fn bytes_from(&self, code: usize) -> usize {
+        self.values.text().len() - self.values.start_of(code)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.values.bytes() + self.codes.allocation_size() + self.order.bytes() + self.folded.bytes()
+    }
+}
+
+/// The table takes some bits from each end of a 64-bit hash.
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+/// Text that the folded form of every match has, edges included.
+fn needle_for(pattern: &Pattern) -> String {
+    let mut needle = String::new();
+    if let Some(required) = pattern.required() {
+        needle.extend(required.is_at_start.then_some(EDGE));
+        needle.push_str(required.text);
+        needle.extend(required.is_at_end.then_some(EDGE));
+    }
+    needle
+}
+
+impl Extent for Strings {
+    fn covered(&self) -> usize {
+        self.len()
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes()
+    }
+}

@@ -1,0 +1,131 @@
+//! The first step of a query: from conditions to a set of rows.
+
+use std::sync::Arc;
+
+use super::budget::{Budget, Exceeded};
+use super::derived::Extent;
+use super::dictionary::{KEY_WORK, KEY_WORK_PER_BYTE};
+use super::{Columns, RowSet};
+use crate::model::row::{IdKind, IndexSchema, StoredRow};
+use crate::model::value::{Bound, fold_into};
+use crate::query::filter::{Clause, Test};
+
+/// What any clause costs besides its rows, in the units of [`Budget`].
+const CLAUSE_WORK: usize = 100;
+const ID_WORK: usize = 50;
+
+impl Columns {
+    /// The rows that meet all the clauses.
+    pub fn filter<'a>(
+        &self,
+        clauses: impl IntoIterator<Item = &'a Clause>,
+        budget: &mut Budget,
+    ) -> Result<RowSet, Exceeded> {
+        let mut rows = self.stored.clone();
+        rows.difference_with(&self.passed_over);
+        for clause in clauses {
+            if rows.is_clear() {
+                break;
+            }
+            budget.spend(CLAUSE_WORK)?;
+            let (passing, negated) = match clause {
+                Clause::Field { name, test, negated } => (self.with_value(&rows, name, test, budget)?, *negated),
+                Clause::Id { test, negated } => (self.with_id(&rows, test, budget)?, *negated),
+                Clause::OrderValue(range) => {
+                    budget.spend(rows.len())?;
+                    (keep(&rows, |row| Ok(range.contains(self.scores[row])))?, false)
+                }
+            };
+            if negated {
+                rows.difference_with(&passing);
+            } else {
+                rows = passing;
+            }
+        }
+        Ok(rows)
+    }
+
+    /// The places in `rows` of those that exist and meet all the clauses.
+    pub fn matching_among(
+        rows: &[StoredRow],
+        schema: Arc<IndexSchema>,
+        clauses: &[Clause],
+        budget: &mut Budget,
+    ) -> Result<RowSet, Exceeded> {
+        let mut columns = Self::of_fields(schema, clauses.iter().filter_map(Clause::field));
+        rows.iter().for_each(|(id, copy)| columns.push_copy(id, copy.as_ref()));
+        columns.filter(clauses, budget)
+    }
+
+    /// Those of the rows that have a value in the field that passes the test.
+    fn with_value(&self, rows: &RowSet, field: &str, test: &Test, budget: &mut Budget) -> Result<RowSet, Exceeded> {
+        let Some(column) = self.column(field) else { return Ok(RowSet::with_capacity(rows.len())) };
+        budget.spend(column.len() / 4)?;
+        if matches!(test, Test::Present) {
+            return Ok(column.filled_among(rows));
+        }
+        let codes = column.dictionary.passing(test, &self.schema.values, budget)?;
+        Ok(column.having_among(rows, &codes))
+    }
+
+    /// Those of the rows whose id passes the test.
+    fn with_id(&self, rows: &RowSet, test: &Test, budget: &mut Budget) -> Result<RowSet, Exceeded> {
+        let is_settled = self.by_id.covered() == self.ids.len();
+        match test {
+            Test::AnyOf(ids) if is_settled => {
+                let found = ids.iter().filter_map(|id| self.place_of_id(id).ok());
+                // An integer id has one spelling, although `007` takes the place of `7`.
+                Ok(self.at_places(rows, found.filter(|&place| ids.contains(self.id(self.by_id.item_at(place))))))
+            }
+            Test::AnyOf(ids) => keep(rows, |row| budget.spend(ID_WORK).map(|()| ids.contains(self.id(row)))),
+            Test::Matches(pattern) => {
+                let mut folded = String::new();
+                keep(rows, |row| {
+                    folded.clear();
+                    fold_into(self.id(row), &mut folded);
+                    budget.spend(ID_WORK + pattern.work_for(&folded))?;
+                    Ok(pattern.matches(&folded))
+                })
+            }
+            Test::Within(bounds) if is_settled && self.schema.ids != IdKind::Text => {
+                Ok(self.with_integer_id_within(rows, bounds))
+            }
+            Test::Within(bounds) => {
+                let rules = &self.schema.values;
+                budget.spend(bounds.iter().map(|bound| KEY_WORK_PER_BYTE * bound.text.len()).sum())?;
+                let ranges = rules.key_ranges(bounds);
+                keep(rows, |row| {
+                    budget.spend(KEY_WORK + KEY_WORK_PER_BYTE * self.id(row).len())?;
+                    let key = rules.sort_key(self.id(row));
+                    Ok(ranges.iter().any(|range| range.contains(&key)))
+                })
+            }
+            Test::Present => Ok(rows.clone()),
+        }
+    }
+
+    /// The order of integer ids is their natural order too, so it can be searched.
+    fn with_integer_id_within(&self, rows: &RowSet, bounds: &[Bound]) -> RowSet {
+        let rules = &self.schema.values;
+        let before = |key: &[u8]| self.ids_before(|id| rules.sort_key(id).as_slice() < key);
+        let ranges = rules.key_ranges(bounds);
+        self.at_places(rows, ranges.iter().flat_map(|range| before(&range.start)..before(&range.end)))
+    }
+
+    /// Those of the rows whose ids have these places among all ids.
+    fn at_places(&self, rows: &RowSet, places: impl Iterator<Item = usize>) -> RowSet {
+        let mut found = RowSet::with_capacity(rows.len());
+        found.extend(places.map(|place| self.by_id.item_at(place)));
+        found.intersect_with(rows);
+        found
+    }
+}
+
+/// Tests the rows one by one.
+fn keep(rows: &RowSet, mut passes: impl FnMut(usize) -> Result<bool, Exceeded>) -> Result<RowSet, Exceeded> {
+    let mut kept = RowSet::with_capacity(rows.len());
+    for row in rows.ones() {
+        kept.set(row, passes(row)?);
+    }
+    Ok(kept)
+}

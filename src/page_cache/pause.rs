@@ -1,0 +1,64 @@
+//! A short pause in the writing of rows, for a page-script caller whose page a bulk change keeps destroying.
+//!
+//! Such a caller only looks now and then, so its page must stand still until it has looked again.
+
+use std::time::{Duration, Instant};
+
+/// Longer than the clients wait between two calls.
+const AFTER_BUILD: Duration = Duration::from_millis(70);
+const LONGEST: Duration = Duration::from_millis(500);
+/// Rows are then written for this many times as long as the pause took.
+const REST: u32 = 4;
+
+pub struct Pause {
+    started: Instant,
+    /// Rows wait until then.
+    pub ends: Instant,
+    builds: usize,
+}
+
+impl Pause {
+    pub fn new(now: Instant) -> Self {
+        Self { started: now, ends: now, builds: 0 }
+    }
+
+    /// Starts a pause or joins the one under way, unless the last one was too recent.
+    pub fn begin_build(&mut self, now: Instant) {
+        self.builds += 1;
+        if now >= self.ends + REST * (self.ends - self.started) {
+            self.started = now;
+        } else if now >= self.ends {
+            return;
+        }
+        self.ends = self.started + LONGEST;
+    }
+
+    pub fn end_build(&mut self, now: Instant) {
+        self.builds -= 1;
+        if self.builds == 0 {
+            self.ends = self.ends.min(now + AFTER_BUILD);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_take_a_fifth_of_the_time_at_most() {
+        let start = Instant::now();
+        let at = |millis| start + Duration::from_millis(millis);
+        let mut pause = Pause::new(start);
+        pause.begin_build(at(0));
+        assert_eq!(pause.ends, at(500));
+        pause.end_build(at(30));
+        assert_eq!(pause.ends, at(100));
+
+        pause.begin_build(at(499));
+        pause.end_build(at(499));
+        assert_eq!(pause.ends, at(100));
+        pause.begin_build(at(500));
+        assert_eq!(pause.ends, at(1000));
+    }
+}

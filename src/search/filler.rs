@@ -1,0 +1,118 @@
+//! Adds rows to columns on a thread of its own, while the next rows are on their way from Redis.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use super::memory::{Charge, Memory};
+use crate::columns::{Budget, Columns};
+use crate::error::{Error, Result};
+use crate::model::Text;
+use crate::model::row::{IndexSchema, StoredRow};
+use crate::query::filter::Clause;
+
+const CHUNKS_AHEAD: usize = 4;
+
+pub struct Filler {
+    pub columns: Columns,
+    pub charge: Charge,
+    /// The most bytes that the columns may take.
+    pub limit: usize,
+    /// Without one, all rows are kept, and as many fields as fit.
+    pub projection: Option<Projection>,
+}
+
+/// The part of a tenant that one query needs.
+pub struct Projection {
+    /// Nothing stands for every field.
+    pub fields: Option<Vec<Text>>,
+    /// Rows that fail these are passed over.
+    pub clauses: Vec<Clause>,
+    pub budget: Budget,
+}
+
+/// A filler at work.
+pub struct Filling {
+    chunks: mpsc::Sender<Vec<StoredRow>>,
+    task: JoinHandle<Result<Filler>>,
+}
+
+impl Filler {
+    pub fn new(schema: &Arc<IndexSchema>, charge: Charge, limit: usize, projection: Option<Projection>) -> Self {
+        let columns = match projection.as_ref().and_then(|projection| projection.fields.as_ref()) {
+            Some(fields) => Columns::of_fields(schema.clone(), fields.iter().map(Text::as_str)),
+            None => Columns::new(schema.clone()),
+        };
+        Self { columns, charge, limit, projection }
+    }
+
+    /// The same without any row.
+    pub fn emptied(self) -> Self {
+        Self::new(self.columns.schema(), self.charge, self.limit, self.projection)
+    }
+
+    pub fn start(mut self, memory: &Arc<Memory>) -> Filling {
+        let (chunks, mut queue) = mpsc::channel::<Vec<StoredRow>>(CHUNKS_AHEAD);
+        let memory = memory.clone();
+        let task = tokio::task::spawn_blocking(move || {
+            while let Some(rows) = queue.blocking_recv() {
+                self.add(&rows)?;
+                self.keep_to_limit(&memory)?;
+            }
+            self.columns.settle();
+            self.keep_to_limit(&memory)?;
+            Ok(self)
+        });
+        Filling { chunks, task }
+    }
+
+    fn add(&mut self, rows: &[StoredRow]) -> Result<()> {
+        let schema = self.columns.schema().clone();
+        let matching = match &mut self.projection {
+            Some(Projection { clauses, budget, .. }) if !clauses.is_empty() => {
+                Some(Columns::matching_among(rows, schema, clauses, budget)?)
+            }
+            _ => None,
+        };
+        for (place, (id, copy)) in rows.iter().enumerate() {
+            if copy.is_some() && matching.as_ref().is_some_and(|matching| !matching.contains(place)) {
+                self.columns.push_passed_over(id);
+            } else {
+                self.columns.push_copy(id, copy.as_ref());
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_to_limit(&mut self, memory: &Memory) -> Result<()> {
+        if self.projection.is_none() {
+            self.columns.drop_largest_fields(self.limit);
+        }
+        let bytes = self.columns.bytes();
+        if bytes > self.limit {
+            return Err(Error::TooCostly(format!(
+                "the query needs over {} MiB of this tenant in memory; narrow it, or raise pages.memory_mib",
+                self.limit >> 20
+            )));
+        }
+        memory.set(&self.charge, bytes);
+        Ok(())
+    }
+}
+
+impl Filling {
+    pub async fn add(&self, rows: Vec<StoredRow>) {
+        // If the filler has stopped, `finish` says why.
+        _ = self.chunks.send(rows).await;
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.chunks.is_closed()
+    }
+
+    pub async fn finish(self) -> Result<Filler> {
+        drop(self.chunks);
+        self.task.await?
+    }
+}

@@ -1,0 +1,217 @@
+//! One page of rows. The columns say which rows, and only their documents are fetched from Redis.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::evaluator::Needs;
+use super::load::Source;
+use super::{Opened, Searcher};
+use crate::columns::{Budget, Columns, Exceeded, RowSet, Window, checksum};
+use crate::error::Result;
+use crate::model::row::{Id, IndexSchema, TenantRef};
+use crate::query::order::{Cursor, Member, Sort};
+use crate::query::{Facet, Hit, Listing, Page, Query, State};
+use crate::redis::connection::Redis;
+use crate::redis::pages::{self, CachedPage};
+use crate::redis::rows;
+use crate::redis::stamp::Stamp;
+
+/// How often a page is evaluated if its rows keep changing before they are fetched.
+const ATTEMPTS: usize = 4;
+
+/// The first rows of a listing, at one version of the tenant.
+pub struct Head {
+    pub total: u64,
+    pub members: Vec<Member>,
+    pub version: u64,
+    pub schema: Arc<IndexSchema>,
+}
+
+/// All that the columns say about a page.
+struct Evaluated {
+    version: u64,
+    facets: Vec<Facet>,
+    /// Nothing if the cached page is of the same version.
+    ranked: Option<Ranked>,
+}
+
+struct Ranked {
+    total: u64,
+    ids: Vec<Id>,
+    checksums: Vec<u32>,
+    /// The last row's member, if more rows follow.
+    last: Option<Member>,
+}
+
+impl Searcher {
+    pub(super) async fn read_page(&self, redis: Redis, tenant: &TenantRef, query: &Query) -> Result<Page> {
+        let keys = self.access.tenant_keys(tenant);
+        let asked_at = Instant::now();
+        let (stamp, cached) = match query.after {
+            None => pages::read(&redis, &keys, query).await?,
+            Some(_) => (Stamp::of(&redis, &keys).await?, None),
+        };
+        if stamp.is_some() {
+            self.note_use(&redis, tenant);
+        }
+        let cached = match cached {
+            Some(cached) if query.facets.is_empty() => return Ok(cached_reply(query, cached)),
+            other => other,
+        };
+
+        let Opened { state, source } = self.open(redis, tenant, stamp, asked_at, query.fields().collect()).await?;
+        let Some(source) = source else {
+            let facets = query.facets.iter().map(|name| Facet::without_values(name, 0)).collect();
+            return Ok(Page { cached: cached.is_some(), state, facets, ..Page::empty(query) });
+        };
+        Ok(Page { state, ..self.evaluate_page(source, query, cached).await? })
+    }
+
+    async fn evaluate_page(&self, mut source: Source, query: &Query, mut cached: Option<CachedPage>) -> Result<Page> {
+        let sort = &query.listing.sort;
+        let cursor = query.after.as_ref().map(|member| sort.cursor_in(member, &source.schema)).transpose()?;
+        let mut attempt = 1;
+        let mut last_version = None;
+        loop {
+            let cached_version = cached.as_ref().and(source.version);
+            let Evaluated { version, facets, ranked } =
+                self.rank(&source, query, cursor.clone(), cached_version).await?;
+            let Some(ranked) = ranked else {
+                let cached = cached.expect("rows go unranked only beside a cached page");
+                return Ok(Page { facets, ..cached_reply(query, cached) });
+            };
+            let rows = match fetch_unchanged(&source, query, &ranked).await? {
+                None if attempt == ATTEMPTS => Some(fetch_still_matching(&source, query, &ranked).await?),
+                rows => rows,
+            };
+            if let Some(rows) = rows {
+                let next = ranked.last.map(|last| sort.write_next(&last));
+                return Ok(Page { total: ranked.total, next, rows, facets, ..Page::empty(query) });
+            }
+            if last_version == Some(version) {
+                // The rows changed and the version did not, so something other than the worker has written them.
+                self.evaluator.memory.resident(&source.tenant).forget();
+            }
+            last_version = Some(version);
+            attempt += 1;
+            cached = None;
+            source.ask_again();
+        }
+    }
+
+    async fn rank(
+        &self,
+        source: &Source,
+        query: &Query,
+        cursor: Option<Cursor>,
+        cached_version: Option<u64>,
+    ) -> Result<Evaluated> {
+        let Listing { filter, sort, .. } = &*query.listing;
+        let needs = Needs { filter, facets: &query.facets, shown: Some(sort.field.as_deref().into_iter().collect()) };
+        let query = query.clone();
+        let evaluation = self.evaluator.evaluate(source, needs, move |snapshot, filter, budget| {
+            let columns = &snapshot.columns;
+            let rows = columns.filter(&filter.clauses, budget)?;
+            let facets = columns.facets(&query.facets, filter, &rows, budget)?;
+            let needs_rows = cached_version != Some(snapshot.version);
+            let ranked = needs_rows.then(|| rank_page(columns, &rows, &query, cursor.as_ref(), budget)).transpose()?;
+            Ok(Evaluated { version: snapshot.version, facets, ranked })
+        });
+        evaluation.await
+    }
+
+    /// The first `length` rows of a listing, for a cached page. A tenant without rows has no head.
+    pub(crate) async fn head(
+        &self,
+        tenant: &TenantRef,
+        listing: &Listing,
+        length: usize,
+    ) -> Result<(State, Option<Head>)> {
+        let read = |redis| async move {
+            let Opened { state, source } = self.open_now(redis, tenant, listing.fields().collect()).await?;
+            let Some(source) = source else { return Ok((state, None)) };
+            let shown = Some(listing.sort.field.as_deref().into_iter().collect());
+            let needs = Needs { filter: &listing.filter, facets: &[], shown };
+            let sort = listing.sort.clone();
+            let head = self.evaluator.evaluate(&source, needs, move |snapshot, filter, budget| {
+                let columns = &snapshot.columns;
+                let rows = columns.filter(&filter.clauses, budget)?;
+                let members = first_members(columns, &rows, &sort, length, budget)?;
+                let total = rows.count_ones(..) as u64;
+                Ok(Head { total, members, version: snapshot.version, schema: columns.schema().clone() })
+            });
+            Ok((state, Some(head.await?)))
+        };
+        self.access.retrying(read).await
+    }
+}
+
+fn cached_reply(query: &Query, cached: CachedPage) -> Page {
+    let CachedPage { state, total, rows, last } = cached;
+    let has_more = query.offset().saturating_add(query.page_size as u64) < total;
+    let next = has_more.then(|| query.listing.sort.write_next(&last));
+    Page { total, next, cached: true, state, rows, ..Page::empty(query) }
+}
+
+fn rank_page(
+    columns: &Columns,
+    rows: &RowSet,
+    query: &Query,
+    after: Option<&Cursor>,
+    budget: &mut Budget,
+) -> Result<Ranked, Exceeded> {
+    let sort = &query.listing.sort;
+    let skip = usize::try_from(query.offset()).unwrap_or(usize::MAX);
+    // One row more than the page tells whether it is the last.
+    let mut page = columns.rank(rows, sort, Window { after, skip, take: query.page_size + 1 }, budget)?;
+    let has_more = page.len() > query.page_size;
+    page.truncate(query.page_size);
+    Ok(Ranked {
+        total: rows.count_ones(..) as u64,
+        ids: page.iter().map(|&row| columns.id(row).into()).collect(),
+        checksums: page.iter().map(|&row| columns.checksum(row)).collect(),
+        last: page.last().filter(|_| has_more).map(|&row| columns.member(row, sort, budget)).transpose()?,
+    })
+}
+
+fn first_members(
+    columns: &Columns,
+    rows: &RowSet,
+    sort: &Sort,
+    take: usize,
+    budget: &mut Budget,
+) -> Result<Vec<Member>, Exceeded> {
+    let mut members = Vec::new();
+    for row in columns.rank(rows, sort, Window { after: None, skip: 0, take }, budget)? {
+        let member = columns.member(row, sort, budget)?;
+        budget.add_to_reply(member.len())?;
+        members.push(member);
+    }
+    Ok(members)
+}
+
+/// The page's rows; nothing if one of them is no longer as it was evaluated.
+async fn fetch_unchanged(source: &Source, query: &Query, ranked: &Ranked) -> Result<Option<Vec<Hit>>> {
+    if query.ids_only {
+        return Ok(Some(ranked.ids.iter().map(|id| Hit::new(id.to_string(), None)).collect()));
+    }
+    let documents = rows::documents(&source.redis, &source.keys, &ranked.ids).await?;
+    let hit = |((id, &expected), json): ((&Id, &u32), Option<Vec<u8>>)| {
+        let json = json.filter(|json| checksum(json) == expected)?;
+        Some(Hit::new(id.to_string(), Some(json)))
+    };
+    Ok(ranked.ids.iter().zip(&ranked.checksums).zip(documents).map(hit).collect())
+}
+
+/// The page's rows as they are now, without those that have been deleted or no longer meet the conditions.
+async fn fetch_still_matching(source: &Source, query: &Query, ranked: &Ranked) -> Result<Vec<Hit>> {
+    let stored = rows::stored(&source.redis, &source.keys, &source.schema, &ranked.ids).await?;
+    let schema = source.schema.clone();
+    let listing = query.listing.clone();
+    let testing = tokio::task::spawn_blocking(move || {
+        let matching = Columns::matching_among(&stored, schema, &listing.filter.clauses, &mut Budget::unlimited())?;
+        let kept = stored.into_iter().enumerate().filter(|(place, _)| matching.contains(*place));
+        Ok(kept.map(|(_, (id, copy))| Hit::new(id.into(), copy.map(|copy| copy.json))).collect())
+    });
+    testing.await?
+}

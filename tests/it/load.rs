@@ -1,0 +1,100 @@
+//! What one reader may cost the process, the writer and the other readers.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::support::model::assert_answers;
+use crate::support::rig::path;
+use crate::support::{Rig, pause, sheets, until};
+
+#[test]
+fn slow_queries_time_out_while_probes_and_other_tenants_are_served() {
+    let mut rig = Rig::new();
+    rig.config["pages"] = json!({"timeout_seconds": 4});
+    rig.db.insert(1, &Vec::from_iter((0..500).map(|number| json!({"remark": format!("{number:020000}")}))));
+    rig.db.insert(2, &sheets::few());
+    rig.start();
+    // It is tried at every character, and fails only at its end.
+    let slow = json!({"field": "remark", "match": format!("*00{}x*", "0?".repeat(120))});
+    let (rig, slow) = (&rig, &slow);
+    std::thread::scope(|scope| {
+        let ask = |_| scope.spawn(move || rig.attempt(&path(1, "options"), Some(slow)).unwrap());
+        let askers: Vec<_> = (0..24).map(ask).collect();
+        pause(1000);
+        rig.fetch("/healthz", None);
+        assert_eq!(rig.query(2, &json!({"facets": ["分"]}))["total"], 3);
+        assert!(askers.iter().all(|asker| !asker.is_finished()), "those two waited for a slow query");
+
+        for (status, reply) in askers.into_iter().map(|asker| asker.join().unwrap()) {
+            assert_eq!((status, reply["error"]["code"].as_str()), (504, Some("timeout")));
+        }
+    });
+    // Their work has stopped with them, so the tenant has its permits again.
+    assert_eq!(rig.query(1, &json!({"ids_only": true}))["total"], 500);
+    assert_eq!(rig.log().matches("leading").count(), 1);
+}
+
+#[test]
+fn idle_and_half_sent_connections_are_dropped() {
+    let mut rig = Rig::new();
+    rig.spawn("serve");
+    let half_a_body = format!("POST {} HTTP/1.1\r\nContent-Length: 9\r\n\r\n{{", path(1, "query"));
+    let open = |sent: &str| {
+        let mut stream = TcpStream::connect(rig.address()).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
+        stream.write_all(sent.as_bytes()).unwrap();
+        stream
+    };
+    let streams = ["", "GET /healthz HTTP/1.1\r\nHo", "GET /healthz HTTP/1.1\r\n\r\n", &half_a_body].map(open);
+    let status_before_the_end = |mut stream: TcpStream| {
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).unwrap();
+        reply.split(' ').nth(1).unwrap_or_default().to_owned()
+    };
+    assert_eq!(streams.map(status_before_the_end), ["", "", "200", "408"]);
+}
+
+#[test]
+fn a_page_script_caller_gets_its_page_while_a_bulk_delete_keeps_emptying_it() {
+    let mut rig = Rig::new();
+    rig.db.run(
+        "SET cte_max_recursion_depth = 150000; INSERT INTO sheet_rows (tenant_id, details) \
+         WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 150000) \
+         SELECT 1, JSON_OBJECT('k', n % 7) FROM numbers",
+    );
+    rig.start();
+    rig.query(1, &json!({}));
+    rig.db.run("DELETE FROM sheet_rows ORDER BY id");
+    until(60, || rig.redis().get::<u32>("HLEN fs:{sheet:1}:rows") < 150_000);
+
+    let oldest_first = json!({"sort": {"descending": false}});
+    let (total, ids) = rig.page_script(1, &oldest_first, 20);
+    assert!(total > 0, "the page came only after the change");
+    assert_eq!(ids, Vec::from_iter((150_001 - total..).take(20).map(|id| id.to_string())));
+
+    // Over HTTP, rows that are deleted faster than they can be fetched are left out.
+    let reply = rig.query(1, &json!({"sort": {"descending": false}, "filter": {"k": 3}}));
+    assert!(reply["rows"].as_array().unwrap().iter().all(|row| row["details"] == json!({"k": 3})), "{reply}");
+}
+
+#[test]
+fn cached_patterns_that_cost_more_than_an_import_are_dropped_and_still_answered() {
+    let mut rig = Rig::new();
+    rig.db.insert(1, &[json!({"remark": "word1"})]);
+    rig.start();
+    let patterns: Vec<_> =
+        (0..40).map(|number| json!({"filter": {"remark": {"match": format!("* w w w?{number}*")}}})).collect();
+    let plain = json!({"filter": {"kind": 1}});
+    patterns.iter().chain([&plain]).for_each(|query| drop(rig.cached(1, query)));
+
+    let row = |number: usize| json!({"kind": number % 2, "remark": format!("{} {number}", " w".repeat(1000))});
+    rig.db.insert(1, &Vec::from_iter((0..300).map(row)));
+    rig.wait();
+    assert!(rig.redis().keys("fs:{sheet:1}:used:*").len() < 20);
+    assert_eq!(rig.query(1, &plain)["cached"], true);
+    let rows = rig.rows_of(1);
+    patterns.iter().take(3).chain([&plain]).for_each(|query| assert_answers(&rows, query, &rig.query(1, query)));
+}
