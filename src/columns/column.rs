@@ -1,15 +1,21 @@
 //! One field of all the rows: a dictionary, and a list of **cells**, each the code of one value of one row.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::budget::Budget;
 use super::codes::{Codes, table_of};
 use super::derived::{Derived, Extent};
 use super::dictionary::{Code, Dictionary};
 use super::{RowSet, bytes_of};
+use crate::model::value::ValueRules;
 
 /// A field that fewer than one row in this many has is kept sparse.
 const SPARSENESS: usize = 8;
+/// A dictionary is short if there are this many cells for each of its values.
+const CELLS_PER_VALUE: usize = 64;
 /// Values that have under one cell in this many are found through their postings, not by a scan.
 const RARITY: usize = 512;
 
@@ -48,7 +54,9 @@ impl Column {
             Layout::Dense { filled, count } => {
                 filled.grow_and_insert(row);
                 *count += 1;
-                self.codes.pad(row);
+                if row > self.codes.len() {
+                    self.codes.pad(row);
+                }
             }
             Layout::Sparse { rows } => rows.push(row as u32),
         }
@@ -64,23 +72,44 @@ impl Column {
         self.postings = Derived::default();
     }
 
+    /// Gives a short dictionary's values the codes of their places in natural order.
+    pub fn renumber_values(&mut self, rules: &ValueRules) {
+        if self.dictionary.len() * CELLS_PER_VALUE > self.len() {
+            return;
+        }
+        let Ok(order) = self.dictionary.order(rules, &mut Budget::unlimited()) else { return };
+        let mut dictionary = Dictionary::default();
+        for place in 0..order.len() {
+            dictionary.add(self.dictionary.value(order.item_at(place)));
+        }
+        self.codes = (0..self.len()).map(|cell| order.place_of(self.codes.get(cell)) as Code).collect();
+        self.dictionary = dictionary;
+        self.postings = Derived::default();
+    }
+
+    /// Whether no row has two values, and most values have few rows, which postings then find best.
+    pub fn is_nearly_unique(&self) -> bool {
+        matches!(self.layout, Layout::Dense { .. }) && self.dictionary.len() * CELLS_PER_VALUE > self.len()
+    }
+
     /// How many cells a scan looks at.
     pub fn len(&self) -> usize {
         self.codes.len()
     }
 
     /// Those of the rows that have a value.
-    pub fn filled_among(&self, rows: &RowSet) -> RowSet {
+    pub fn filled_among<'a>(&self, rows: &'a RowSet) -> Cow<'a, RowSet> {
         match &self.layout {
+            Layout::Dense { count, .. } if *count == rows.len() => Cow::Borrowed(rows),
             Layout::Dense { filled, .. } => {
                 let mut found = rows.clone();
                 found.intersect_with(filled);
-                found
+                Cow::Owned(found)
             }
             Layout::Sparse { .. } => {
                 let mut found = RowSet::with_capacity(rows.len());
                 self.for_each(rows, |row, _| found.insert(row));
-                found
+                Cow::Owned(found)
             }
         }
     }
@@ -92,7 +121,7 @@ impl Column {
         }
         match &self.layout {
             Layout::Dense { .. } => {
-                let mut found = self.filled_among(rows);
+                let mut found = self.filled_among(rows).into_owned();
                 self.codes.retain(&mut found, wanted, self.dictionary.len());
                 found
             }
@@ -114,15 +143,25 @@ impl Column {
         if wanted.is_empty() {
             return found;
         }
+        let postings = self.postings();
+        for &code in wanted {
+            found.extend(self.rows_with(code, &postings));
+        }
+        found.intersect_with(rows);
+        found
+    }
+
+    pub fn postings(&self) -> Arc<Postings> {
         let Ok(postings) = self.postings.covering(self.len(), |postings| {
             postings.extend(self);
             Ok::<_, Infallible>(())
         });
-        for &code in wanted {
-            found.extend(postings.cells_of(code).filter_map(|cell| self.row_of(cell)));
-        }
-        found.intersect_with(rows);
-        found
+        postings
+    }
+
+    /// The rows that have a value, earlier states of rows included.
+    pub fn rows_with(&self, code: Code, postings: &Postings) -> impl Iterator<Item = usize> {
+        postings.cells_of(code).filter_map(|cell| self.row_of(cell))
     }
 
     /// Calls `visit` with each of the rows and each code that it has, in the order of the rows.
@@ -170,7 +209,7 @@ impl Column {
 
 /// The cells of each code, as a chain from the latest to the first.
 #[derive(Clone, Default)]
-struct Postings {
+pub struct Postings {
     latest: Vec<u32>,
     /// For each cell, the one before it with the same code.
     previous: Vec<u32>,

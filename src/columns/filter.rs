@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::budget::{Budget, Exceeded};
 use super::derived::Extent;
 use super::dictionary::{KEY_WORK, KEY_WORK_PER_BYTE};
-use super::{Columns, RowSet};
+use super::{Columns, RowSet, RowState};
 use crate::model::row::{IdKind, IndexSchema, StoredRow};
 use crate::model::value::{Bound, fold_into};
 use crate::query::filter::{Clause, Test};
@@ -53,7 +53,7 @@ impl Columns {
         budget: &mut Budget,
     ) -> Result<RowSet, Exceeded> {
         let mut columns = Self::of_fields(schema, clauses.iter().filter_map(Clause::field));
-        rows.iter().for_each(|(id, copy)| columns.push_copy(id, copy.as_ref()));
+        columns.extend(rows.iter().map(|(id, copy)| (id, RowState::of_copy(copy))));
         columns.filter(clauses, budget)
     }
 
@@ -62,7 +62,7 @@ impl Columns {
         let Some(column) = self.column(field) else { return Ok(RowSet::with_capacity(rows.len())) };
         budget.spend(column.len() / 4)?;
         if matches!(test, Test::Present) {
-            return Ok(column.filled_among(rows));
+            return Ok(column.filled_among(rows).into_owned());
         }
         let codes = column.dictionary.passing(test, &self.schema.values, budget)?;
         Ok(column.having_among(rows, &codes))

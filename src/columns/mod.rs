@@ -16,6 +16,7 @@ mod dictionary;
 mod filter;
 mod order;
 mod rank;
+mod staging;
 mod strings;
 #[cfg(test)]
 mod tests;
@@ -29,16 +30,40 @@ use indexmap::IndexMap;
 pub use self::budget::{Budget, Exceeded};
 use self::column::Column;
 use self::derived::Extent;
-use self::dictionary::Code;
 use self::order::Order;
 pub use self::rank::Window;
+use self::staging::Staging;
 use self::strings::Strings;
 use crate::model::Text;
-use crate::model::row::{IndexSchema, Row, RowCopy};
-use crate::model::terms::{LINK_MARK, TermSink};
+use crate::model::row::{Id, IndexSchema, Row, RowCopy};
+use crate::model::terms::TermSink;
 
 /// A set of row numbers.
 pub type RowSet = FixedBitSet;
+
+/// A field without a column has been left out.
+type Fields = IndexMap<Text, Option<Column>, RandomState>;
+
+/// A row's new state.
+#[derive(Clone, Copy)]
+pub enum RowState<'a> {
+    Stored(&'a RowCopy),
+    /// It gets no checksum.
+    Parsed(&'a Row),
+    /// It exists, but is known not to matter to the one query that the columns are for.
+    PassedOver,
+    Gone,
+}
+
+impl<'a> RowState<'a> {
+    pub fn of_copy(copy: &'a Option<RowCopy>) -> Self {
+        copy.as_ref().map_or(Self::Gone, Self::Stored)
+    }
+
+    pub fn of_row(row: &'a Option<Arc<Row>>) -> Self {
+        row.as_deref().map_or(Self::Gone, Self::Parsed)
+    }
+}
 
 #[derive(Clone)]
 pub struct Columns {
@@ -52,11 +77,8 @@ pub struct Columns {
     stored: RowSet,
     /// Rows that exist but were added without their cells. No query finds them.
     passed_over: RowSet,
-    /// A field without a column has been left out.
-    fields: IndexMap<Text, Option<Column>, RandomState>,
+    fields: Fields,
     takes_new_fields: bool,
-    /// The cells of the row that is being added: each field's place, and the value's code.
-    new_cells: Vec<(usize, Code)>,
 }
 
 /// Tells whether a document that is fetched later is the one that was evaluated.
@@ -77,7 +99,6 @@ impl Columns {
             passed_over: RowSet::new(),
             fields: IndexMap::default(),
             takes_new_fields: true,
-            new_cells: Vec::new(),
         }
     }
 
@@ -91,50 +112,34 @@ impl Columns {
         &self.schema
     }
 
-    /// Adds a row's new state. Without a copy, the row is gone.
-    pub fn push_copy(&mut self, id: &str, copy: Option<&RowCopy>) {
-        let Some(copy) = copy else { return self.push_gone(id) };
-        let mut cells =
-            NewCells { fields: &mut self.fields, takes_new_fields: self.takes_new_fields, cells: &mut self.new_cells };
-        copy.read_terms(&self.schema.fields, &mut cells);
-        self.end_row(id, copy.score, checksum(&copy.json));
-    }
-
-    /// Like [`Self::push_copy`], for a row that has been parsed. It gets no checksum.
-    pub fn push_row(&mut self, id: &str, row: Option<&Row>) {
-        let Some(row) = row else { return self.push_gone(id) };
-        let mut cells =
-            NewCells { fields: &mut self.fields, takes_new_fields: self.takes_new_fields, cells: &mut self.new_cells };
-        row.terms.iter().for_each(|(field, value)| cells.push(field, value));
-        self.end_row(id, row.score, 0);
-    }
-
-    /// Adds a row that is known not to matter to the one query that these columns are for.
-    pub fn push_passed_over(&mut self, id: &str) {
-        self.passed_over.grow_and_insert(self.ids.len());
-        self.end_row(id, 0.0, 0);
-    }
-
-    fn push_gone(&mut self, id: &str) {
-        self.end_row(id, 0.0, 0);
-        self.stored.remove(self.ids.len() - 1);
-    }
-
-    fn end_row(&mut self, id: &str, score: f64, checksum: u32) {
-        let row = self.ids.len();
-        self.ids.push(id);
-        self.scores.push(score);
-        self.checksums.push(checksum);
-        self.stored.grow_and_insert(row);
-
-        // A list may repeat a value.
-        self.new_cells.sort_unstable();
-        self.new_cells.dedup();
-        for (place, code) in self.new_cells.drain(..) {
-            if let Some(column) = &mut self.fields[place] {
-                column.push(row, code);
-            }
+    /// Adds rows under the next numbers, each with its id.
+    pub fn extend<'a>(&mut self, rows: impl IntoIterator<Item = (&'a Id, RowState<'a>)>) {
+        let mut staging = Staging::new(&mut self.fields, self.takes_new_fields);
+        for (id, state) in rows {
+            let row = self.ids.len();
+            staging.row = row;
+            let (score, checksum) = match state {
+                RowState::Stored(copy) => {
+                    copy.read_terms(&self.schema.fields, &mut staging);
+                    (copy.score, checksum(&copy.json))
+                }
+                RowState::Parsed(parsed) => {
+                    parsed.terms.iter().for_each(|(field, value)| staging.push(field, value));
+                    (parsed.score, 0)
+                }
+                RowState::PassedOver => {
+                    self.passed_over.grow_and_insert(row);
+                    (0.0, 0)
+                }
+                RowState::Gone => (0.0, 0),
+            };
+            self.ids.push(id);
+            self.scores.push(score);
+            self.checksums.push(checksum);
+            self.stored.grow(row + 1);
+            self.stored.set(row, !matches!(state, RowState::Gone));
         }
+        staging.finish();
     }
 
     /// Makes the rows added so far replace the earlier states of their ids. Ranking needs it; filtering does not.
@@ -142,6 +147,14 @@ impl Columns {
         let write_key = |row: usize, key: &mut Vec<u8>| self.schema.ids.write_sort_key(self.ids.get(row), key);
         for replaced in self.by_id.extend(self.ids.len(), write_key) {
             self.stored.remove(replaced);
+        }
+    }
+
+    /// Numbers the values of each short dictionary in natural order, so that a range of values is a run of codes.
+    /// It rewrites those columns, which is worth it once, after a load.
+    pub fn renumber_values(&mut self) {
+        for column in self.fields.values_mut().flatten() {
+            column.renumber_values(&self.schema.values);
         }
     }
 
@@ -219,41 +232,4 @@ impl Columns {
 /// Room that a vector keeps for more items is not counted: the system gives it no memory until it is written.
 fn bytes_of<T>(items: &[T]) -> usize {
     size_of_val(items)
-}
-
-/// Turns the terms of the row that is being added into codes.
-struct NewCells<'a> {
-    fields: &'a mut IndexMap<Text, Option<Column>, RandomState>,
-    takes_new_fields: bool,
-    cells: &'a mut Vec<(usize, Code)>,
-}
-
-impl NewCells<'_> {
-    fn place_of(&mut self, field: &str) -> Option<usize> {
-        // Rows of one sheet have their fields in one order, which spares most of the look-ups.
-        let next = self.cells.last().map_or(0, |(place, _)| place + 1);
-        if self.fields.get_index(next).is_some_and(|(name, _)| name == field) {
-            return Some(next);
-        }
-        let place = self.fields.get_index_of(field);
-        if place.is_none() && self.takes_new_fields && !field.starts_with(LINK_MARK) {
-            self.fields.insert(field.into(), Some(Column::default()));
-            return Some(self.fields.len() - 1);
-        }
-        place
-    }
-}
-
-impl TermSink for NewCells<'_> {
-    fn push(&mut self, field: &str, value: &str) {
-        if let Some(place) = self.place_of(field)
-            && let Some(column) = &mut self.fields[place]
-        {
-            self.cells.push((place, column.dictionary.add(value)));
-        }
-    }
-
-    fn clear(&mut self) {
-        self.cells.clear();
-    }
 }

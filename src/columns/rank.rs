@@ -4,7 +4,7 @@
 
 use super::budget::{Budget, Exceeded};
 use super::column::Column;
-use super::dictionary::{KEY_WORK, KEY_WORK_PER_BYTE};
+use super::dictionary::{Code, KEY_WORK, KEY_WORK_PER_BYTE};
 use super::order::Order;
 use super::{Columns, RowSet};
 use crate::query::order::{Cursor, Key, Member, Sort, ordered_bits};
@@ -42,18 +42,21 @@ impl Columns {
             return Ok(Vec::new());
         }
         budget.spend(count)?;
-        let ranking = Ranking { columns: self, descending: sort.descending, rows, window };
+        let ranking = Ranking { columns: self, descending: sort.descending, rows, count, window };
         let positions = match sort.field.as_deref() {
             Some(field) => match self.column(field) {
-                Some(column) => ranking.by_value(column, &*column.dictionary.order(&self.schema.values, budget)?),
+                Some(column) => {
+                    let order = column.dictionary.order(&self.schema.values, budget)?;
+                    ranking.by_walking_values(column, &order).unwrap_or_else(|| ranking.by_value(column, &order))
+                }
                 // All rows are blank, and so all follow a cursor that has a value.
                 None => {
                     let after = window.after.filter(|cursor| cursor.key == Key::Blank);
-                    Ranking { window: Window { after, ..window }, ..ranking }.by_id(count)
+                    Ranking { window: Window { after, ..window }, ..ranking }.by_id()
                 }
             },
             None if self.schema.has_order_column => ranking.by_score(),
-            None => ranking.by_id(count),
+            None => ranking.by_id(),
         };
         Ok(positions.into_iter().map(|position| ranking.row_at(position.id as usize)).collect())
     }
@@ -88,6 +91,8 @@ struct Ranking<'a> {
     columns: &'a Columns,
     descending: bool,
     rows: &'a RowSet,
+    /// How many they are.
+    count: usize,
     window: Window<'a>,
 }
 
@@ -118,14 +123,17 @@ impl Ranking<'_> {
         Position { key, id: id as u32 }
     }
 
-    /// `count` is the number of rows.
-    fn by_id(&self, count: usize) -> Vec<Position> {
+    /// About how many of all rows, taken in order, it takes to meet the window's.
+    fn walk_length(&self) -> usize {
+        (self.window.skip + self.window.take).saturating_mul(self.columns.by_id.len() / self.count)
+    }
+
+    fn by_id(&self) -> Vec<Position> {
         let Window { skip, take, .. } = self.window;
         let from = self.past_cursor_id(0);
         let id_count = self.columns.by_id.len();
         // Where many rows match, walking the ids meets the first of them sooner than a look at all would.
-        let walk_length = (skip + take).saturating_mul(id_count / count);
-        if walk_length < 4 * count {
+        if self.walk_length() < self.count {
             let places = (from.id as usize..id_count).filter(|&place| self.rows.contains(self.row_at(place)));
             return places.skip(skip).take(take).map(|place| Position { key: 0, id: place as u32 }).collect();
         }
@@ -145,6 +153,31 @@ impl Ranking<'_> {
             best.offer(directed(ordered_bits(self.columns.scores[row])), || self.id_place(row));
         }
         best.finish()
+    }
+
+    /// Where many rows match and few share a value, walks the values in order until it has met enough rows.
+    /// Nothing if that is not soon, since each step costs far more than one of [`Self::by_value`].
+    fn by_walking_values(&self, column: &Column, order: &Order) -> Option<Vec<Position>> {
+        let mut steps_left = self.count / 8;
+        if !column.is_nearly_unique() || self.walk_length() > steps_left / 2 {
+            return None;
+        }
+        let from = self.past_cursor_value(column, order);
+        let mut best = Best::new(from, self.window);
+        let postings = column.postings();
+        for key in from.key..order.len() as u64 {
+            let code = order.item_at(self.directed(key as usize, order.len()));
+            for row in column.rows_with(code as Code, &postings) {
+                steps_left = steps_left.checked_sub(1)?;
+                if self.rows.contains(row) {
+                    best.offer(key, || self.id_place(row));
+                }
+            }
+            if best.is_full() {
+                return Some(best.finish());
+            }
+        }
+        None
     }
 
     fn by_value(&self, column: &Column, order: &Order) -> Vec<Position> {

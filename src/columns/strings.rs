@@ -23,6 +23,12 @@ impl Strings {
         self.ends.push(self.text.len());
     }
 
+    pub fn truncate(&mut self, length: usize) {
+        self.text.truncate(self.start_of(length));
+        self.ends.truncate(length);
+    }
+
+    #[inline]
     pub fn get(&self, place: usize) -> &str {
         &self.text[self.start_of(place)..self.ends[place]]
     }

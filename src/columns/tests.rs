@@ -138,7 +138,7 @@ impl Trial {
             let schema = self.model.schema.clone();
             let score = if schema.has_order_column { self.rng.i8(-5..5).into() } else { schema.implied_score(&id) };
             let copy = (self.rng.u8(..5) > 0).then(|| RowCopy::of(score, self.document(has_late_field)));
-            self.columns.push_copy(&id, copy.as_ref());
+            self.columns.extend([(&Id::new(&id), RowState::of_copy(&copy))]);
             match copy {
                 Some(copy) => self.model.rows.insert(id.clone(), Row::from_copy(id.into(), copy, &schema.fields)),
                 None => self.model.rows.remove(&id),
@@ -231,6 +231,7 @@ impl Trial {
 
     fn run(mut self, rounds: usize) {
         self.edit(self.size, false);
+        self.columns.renumber_values();
         let mut paging = None;
         for round in 0..rounds {
             self.check_page(paging.take());
@@ -260,7 +261,7 @@ fn tenants_with_long_dictionaries_answer_like_the_model() {
 fn columns_of(documents: impl IntoIterator<Item = Value>) -> Columns {
     let mut columns = Columns::new(Arc::new(IndexSchema { ids: IdKind::Unsigned, ..IndexSchema::default() }));
     for (id, document) in documents.into_iter().enumerate() {
-        columns.push_copy(&id.to_string(), Some(&RowCopy::of(id as f64, document)));
+        columns.extend([(&id.to_string().into(), RowState::Stored(&RowCopy::of(id as f64, document)))]);
     }
     columns.settle();
     columns
@@ -278,6 +279,7 @@ fn codes_of_every_width_are_scanned() {
     for (filter, expected) in [
         (json!({"narrow": [0, 3]}), 20_001),
         (json!({"medium": [0, 699]}), 201),
+        (json!({"medium": [1, 3, 5, 7, 9, 11], "narrow": {"gte": 0}}), 600),
         (json!({"medium": {"lt": 350}}), 35_001),
         (json!({"wide": [0, 65_536, 70_000]}), 3),
         (json!({"wide": {"gte": 65_000}, "narrow": {"not": 9}}), 5001),
@@ -288,12 +290,25 @@ fn codes_of_every_width_are_scanned() {
 }
 
 #[test]
+fn a_row_that_is_read_twice_for_its_long_integers_counts_once() {
+    let mut columns = Columns::new(Arc::default());
+    let copies = [r#"{"k": "a"}"#, r#"{"k": "b", "n": 89860000000000000011}"#, r#"{"k": "c", "#]
+        .map(|json| RowCopy::of(0.0, json));
+    let ids = ["1", "2", "3"].map(Id::new);
+    columns.extend(ids.iter().zip(copies.iter().map(RowState::Stored)));
+    let options =
+        columns.options(&Default::default(), None, &ValueWindow::default(), &mut Budget::unlimited()).unwrap();
+    let values = options.iter().flat_map(|facet| &facet.values).map(|entry| (entry.value.as_str(), entry.count));
+    assert_eq!(Vec::from_iter(values), [("a", 1), ("b", 1), ("89860000000000000011", 1)]);
+}
+
+#[test]
 fn a_copy_stays_as_it_was_while_the_original_changes() {
     let mut columns = columns_of([json!({"k": "a"}), json!({"k": "c"})]);
     let filter = json!({"k": {"gte": "b", "match": "?"}});
     assert_eq!(count(&columns, filter.clone(), &mut Budget::unlimited()), Ok(1));
     let copy = columns.clone();
-    columns.push_copy("0", Some(&RowCopy::of(0.0, json!({"k": "b"}))));
+    columns.extend([(&"0".into(), RowState::Stored(&RowCopy::of(0.0, json!({"k": "b"}))))]);
     columns.settle();
     assert_eq!(count(&columns, filter.clone(), &mut Budget::unlimited()), Ok(2));
     assert_eq!(count(&copy, filter, &mut Budget::unlimited()), Ok(1));

@@ -42,12 +42,10 @@ impl FieldRules {
     }
 }
 
+#[inline]
 fn any_matches(patterns: &[Pattern], field: &str) -> bool {
-    if patterns.is_empty() {
-        return false;
-    }
-    let folded = fold(field);
-    patterns.iter().any(|pattern| pattern.matches(&folded))
+    let matches = |folded: String| patterns.iter().any(|pattern| pattern.matches(&folded));
+    !patterns.is_empty() && matches(fold(field))
 }
 
 /// Why a document gives no fields.

@@ -13,11 +13,12 @@ pub fn is_ascii_or_han(c: char) -> bool {
 }
 
 /// Trimmed of Unicode white space and in NFC.
+#[inline]
 pub fn normalize(text: &str) -> Cow<'_, str> {
     let text = text.trim();
-    // Latin and the common Han block are NFC in any sequence, which spares the table look-ups.
-    let plain = |c| matches!(c, '\0'..='\u{2FF}' | '\u{4E00}'..='\u{9FFF}');
-    if text.is_ascii() || text.chars().all(plain) || is_nfc(text) { text.into() } else { text.nfc().collect() }
+    // These bytes spell Latin and the common Han blocks, which are NFC in any sequence. That spares the Unicode tables.
+    let is_plain = |byte| matches!(byte, 0..=0xCB | 0xE4..=0xE9);
+    if text.bytes().all(is_plain) || is_nfc(text) { text.into() } else { text.nfc().collect() }
 }
 
 /// The shortest plain decimal that reads back as `number`.

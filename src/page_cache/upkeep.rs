@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 
 use super::block::{Block, Edit};
 use super::journal::weight_of;
-use crate::columns::{Budget, Columns, Exceeded};
+use crate::columns::{Budget, Columns, Exceeded, RowState};
 use crate::model::diff::Delta;
 use crate::model::row::IndexSchema;
 use crate::model::{HashMap, HashSet, Text};
@@ -139,10 +139,8 @@ struct ChangedRows {
 impl ChangedRows {
     fn new<'a>(deltas: &[Delta], schema: &Arc<IndexSchema>, fields: impl Iterator<Item = &'a str>) -> Self {
         let mut columns = Columns::of_fields(schema.clone(), fields);
-        for Delta { id, old, new } in deltas {
-            columns.push_row(id, old.as_deref());
-            columns.push_row(id, new.as_deref());
-        }
+        let states = deltas.iter().flat_map(|Delta { id, old, new }| [(id, old), (id, new)]);
+        columns.extend(states.map(|(id, row)| (id, RowState::of_row(row))));
         Self { columns, members: HashMap::default() }
     }
 
@@ -260,7 +258,7 @@ mod tests {
                 }
 
                 let mut columns = Columns::new(schema.clone());
-                rows.iter().for_each(|(id, row)| columns.push_row(id, row.as_deref()));
+                columns.extend(rows.iter().map(|(id, row)| (id, RowState::of_row(row))));
                 for (name, block) in &blocks.blocks {
                     let budget = &mut Budget::unlimited();
                     let matching = columns.filter(&block.listing.filter.clauses, budget).unwrap();

@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::memory::{Charge, Memory};
-use crate::columns::{Budget, Columns};
+use crate::columns::{Budget, Columns, RowState};
 use crate::error::{Error, Result};
 use crate::model::Text;
 use crate::model::row::{IndexSchema, StoredRow};
@@ -56,11 +56,15 @@ impl Filler {
         let (chunks, mut queue) = mpsc::channel::<Vec<StoredRow>>(CHUNKS_AHEAD);
         let memory = memory.clone();
         let task = tokio::task::spawn_blocking(move || {
+            let is_load = self.columns.added_count() == 0;
             while let Some(rows) = queue.blocking_recv() {
                 self.add(&rows)?;
                 self.keep_to_limit(&memory)?;
             }
             self.columns.settle();
+            if is_load {
+                self.columns.renumber_values();
+            }
             self.keep_to_limit(&memory)?;
             Ok(self)
         });
@@ -75,13 +79,11 @@ impl Filler {
             }
             _ => None,
         };
-        for (place, (id, copy)) in rows.iter().enumerate() {
-            if copy.is_some() && matching.as_ref().is_some_and(|matching| !matching.contains(place)) {
-                self.columns.push_passed_over(id);
-            } else {
-                self.columns.push_copy(id, copy.as_ref());
-            }
-        }
+        let fails = |place: usize| matching.as_ref().is_some_and(|matching| !matching.contains(place));
+        self.columns.extend(rows.iter().enumerate().map(|(place, (id, copy))| match copy {
+            Some(_) if fails(place) => (id, RowState::PassedOver),
+            _ => (id, RowState::of_copy(copy)),
+        }));
         Ok(())
     }
 
