@@ -7,26 +7,21 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
-use memchr::memmem::Finder;
 
 use super::budget::{Budget, Exceeded};
 use super::derived::{Derived, Extent};
+use super::folded::FoldedValues;
 use super::order::Order;
 use super::strings::Strings;
 use crate::model::pattern::Pattern;
-use crate::model::value::{KeyRange, ValueRules, fold_into};
+use crate::model::value::{KeyRange, ValueRules};
 use crate::query::filter::Test;
 
 /// A value's number in its dictionary.
 pub type Code = u32;
 
-/// Stands on both sides of each folded value, so that one search can ask for a start or an end. Folding never gives it.
-const EDGE: char = '\n';
-
 /// What things cost, in the units of [`Budget`].
 const LOOKUP_WORK: usize = 30;
-const FOLD_WORK_PER_BYTE: usize = 2;
-const SEARCHED_BYTES_PER_WORK: usize = 8;
 pub const KEY_WORK: usize = 200;
 pub const KEY_WORK_PER_BYTE: usize = 20;
 
@@ -37,7 +32,7 @@ pub struct Dictionary {
     codes: HashTable<(Code, u32)>,
     hasher: RandomState,
     order: Derived<Order>,
-    folded: Derived<Strings>,
+    folded: FoldedValues,
 }
 
 impl Dictionary {
@@ -74,7 +69,7 @@ impl Dictionary {
     pub fn order(&self, rules: &ValueRules, budget: &mut Budget) -> Result<Arc<Order>, Exceeded> {
         self.order.covering(self.len(), |order| {
             let new_values = self.len() - order.covered();
-            budget.spend(KEY_WORK * new_values + KEY_WORK_PER_BYTE * self.bytes_from(order.covered()))?;
+            budget.spend(KEY_WORK * new_values + KEY_WORK_PER_BYTE * self.values.bytes_from(order.covered()))?;
             order.extend(self.len(), |code, key| rules.write_sort_key(self.value(code), key));
             Ok(())
         })
@@ -92,7 +87,7 @@ impl Dictionary {
                 let order = self.order(rules, budget)?;
                 let bound_bytes: usize = bounds.iter().map(|bound| bound.text.len()).sum();
                 let searched_keys = 2 * (self.len().max(1).ilog2() as usize + 1);
-                let value_bytes = searched_keys * self.bytes_from(0) / self.len().max(1);
+                let value_bytes = searched_keys * self.values.bytes_from(0) / self.len().max(1);
                 budget.spend(KEY_WORK * searched_keys + KEY_WORK_PER_BYTE * (bound_bytes + value_bytes))?;
 
                 let ranges = rules.key_ranges(bounds);
@@ -117,47 +112,8 @@ impl Dictionary {
         })
     }
 
-    /// Searches all the folded values at once for the pattern's longest literal, and tests only those that have it.
     pub fn matching(&self, pattern: &Pattern, budget: &mut Budget) -> Result<Vec<Code>, Exceeded> {
-        let folded = self.folded(budget)?;
-        let text = folded.text().as_bytes();
-        budget.spend(LOOKUP_WORK + text.len() / SEARCHED_BYTES_PER_WORK)?;
-        let needle = needle_for(pattern);
-        let finder = Finder::new(&needle);
-
-        let mut codes = Vec::new();
-        let mut next = 0;
-        while next < self.len() {
-            let start = folded.start_of(next);
-            let Some(found) = finder.find(&text[start..]) else { break };
-            let code = folded.place_at(start + found, next);
-            let value = folded.get(code).trim_matches(EDGE);
-            budget.spend(LOOKUP_WORK + pattern.work_for(value))?;
-            if pattern.matches(value) {
-                codes.push(code as Code);
-            }
-            next = code + 1;
-        }
-        Ok(codes)
-    }
-
-    fn folded(&self, budget: &mut Budget) -> Result<Arc<Strings>, Exceeded> {
-        self.folded.covering(self.len(), |folded| {
-            budget.spend(FOLD_WORK_PER_BYTE * self.bytes_from(folded.len()))?;
-            for code in folded.len()..self.len() {
-                folded.push_with(|text| {
-                    text.push(EDGE);
-                    fold_into(self.value(code), text);
-                    text.push(EDGE);
-                });
-            }
-            Ok(())
-        })
-    }
-
-    /// The length of the values from this code on.
-    fn bytes_from(&self, code: usize) -> usize {
-        self.values.text().len() - self.values.start_of(code)
+        self.folded.matching(&self.values, pattern, budget)
     }
 
     pub fn bytes(&self) -> usize {
@@ -168,25 +124,4 @@ impl Dictionary {
 /// The table takes some bits from each end of a 64-bit hash.
 fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
-}
-
-/// Text that the folded form of every match has, edges included.
-fn needle_for(pattern: &Pattern) -> String {
-    let mut needle = String::new();
-    if let Some(required) = pattern.required() {
-        needle.extend(required.is_at_start.then_some(EDGE));
-        needle.push_str(required.text);
-        needle.extend(required.is_at_end.then_some(EDGE));
-    }
-    needle
-}
-
-impl Extent for Strings {
-    fn covered(&self) -> usize {
-        self.len()
-    }
-
-    fn bytes(&self) -> usize {
-        self.bytes()
-    }
 }

@@ -14,6 +14,7 @@ mod column;
 mod derived;
 mod dictionary;
 mod filter;
+mod folded;
 mod order;
 mod rank;
 mod staging;

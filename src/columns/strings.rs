@@ -43,6 +43,11 @@ impl Strings {
         place.checked_sub(1).map_or(0, |previous| self.ends[previous])
     }
 
+    /// The length of the strings from this one on.
+    pub fn bytes_from(&self, place: usize) -> usize {
+        self.text.len() - self.start_of(place)
+    }
+
     /// The string that holds this byte of [`Self::text`], which is known not to lie before the string at `from`.
     pub fn place_at(&self, offset: usize, from: usize) -> usize {
         // It is mostly near, so the search widens from there.

@@ -273,7 +273,7 @@ fn count(columns: &Columns, filter: Value, budget: &mut Budget) -> Result<usize,
 }
 
 #[test]
-fn codes_of_every_width_are_scanned() {
+fn codes_of_every_width_are_found() {
     let columns =
         columns_of((0..70_001).map(|number| json!({"narrow": number % 7, "medium": number % 700, "wide": number})));
     for (filter, expected) in [
@@ -282,11 +282,14 @@ fn codes_of_every_width_are_scanned() {
         (json!({"medium": [1, 3, 5, 7, 9, 11], "narrow": {"gte": 0}}), 600),
         (json!({"medium": {"lt": 350}}), 35_001),
         (json!({"wide": [0, 65_536, 70_000]}), 3),
+        (json!({"wide": {"match": "699*"}}), 111),
+        (json!({"wide": {"match": "69?"}}), 10),
+        (json!({"wide": {"match": "1*"}}), 11_111),
         (json!({"wide": {"gte": 65_000}, "narrow": {"not": 9}}), 5001),
     ] {
         assert_eq!(count(&columns, filter, &mut Budget::unlimited()), Ok(expected));
     }
-    assert!(columns.bytes() < 100 * 70_000, "{}", columns.bytes());
+    assert!(columns.bytes() < 150 * 70_000, "{}", columns.bytes());
 }
 
 #[test]
