@@ -35,9 +35,14 @@ pub struct CachedPage {
 }
 
 /// One round trip: the tenant's stamp, and the page if it is cached. If it is not, the leader is asked to cache it.
-pub async fn read(redis: &Redis, keys: &TenantKeys, query: &Query) -> Result<(Option<Stamp>, Option<CachedPage>)> {
-    let listing = &query.listing;
-    let arguments = (listing.canonical(), query.page, query.page_size, query.ids_only, &listing.source);
+/// `canonical` is that of the query's listing.
+pub async fn read(
+    redis: &Redis,
+    keys: &TenantKeys,
+    query: &Query,
+    canonical: &str,
+) -> Result<(Option<Stamp>, Option<CachedPage>)> {
+    let arguments = (canonical, query.page, query.page_size, query.ids_only, &query.listing.source);
     Ok(parse_reply(redis.call(&SCRIPT, &[keys.stamp()], arguments).await?))
 }
 

@@ -103,6 +103,10 @@ impl Memory {
         self.used() + self.load_limit() < self.ceiling
     }
 
+    pub fn snapshot(&self, tenant: &TenantRef) -> Option<Arc<Snapshot>> {
+        self.residents.lock().get(tenant)?.snapshot()
+    }
+
     /// Also marks the tenant as just used.
     pub fn resident(&self, tenant: &TenantRef) -> Arc<Resident> {
         let mut residents = self.residents.lock();

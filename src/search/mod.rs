@@ -4,6 +4,7 @@
 
 mod evaluator;
 mod filler;
+mod head_start;
 mod load;
 mod memory;
 mod page;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, stream};
 
 use self::evaluator::{Evaluator, Needs};
+use self::head_start::RecentListings;
 use self::load::Source;
 
 pub(crate) use self::page::Head;
@@ -33,6 +35,7 @@ const WARM_UPS_AT_ONCE: usize = 4;
 pub struct Searcher {
     access: Arc<Access>,
     evaluator: Arc<Evaluator>,
+    recent: Arc<RecentListings>,
 }
 
 /// What a query has found out about its tenant before evaluating.
@@ -47,7 +50,7 @@ impl Searcher {
         let access = Arc::new(Access::connect(config).await?);
         let timeout = Duration::from_secs(config.pages.timeout_seconds.into());
         let evaluator = Arc::new(Evaluator::new(config.pages.memory_mib.saturating_mul(1 << 20), timeout));
-        Ok(Self { access, evaluator })
+        Ok(Self { access, evaluator, recent: Arc::default() })
     }
 
     pub fn config(&self) -> &Config {

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use tokio_util::task::AbortOnDropHandle;
+
 use super::evaluator::Needs;
+use super::head_start::HeadStart;
 use super::load::Source;
 use super::{Opened, Searcher};
 use crate::columns::{Budget, Columns, Exceeded, RowSet, Window, checksum};
@@ -28,8 +31,8 @@ pub struct Head {
 }
 
 /// All that the columns say about a page.
-struct Evaluated {
-    version: u64,
+pub struct Evaluated {
+    pub version: u64,
     facets: Vec<Facet>,
     /// Nothing if the cached page is of the same version.
     ranked: Option<Ranked>,
@@ -47,9 +50,14 @@ impl Searcher {
     pub(super) async fn read_page(&self, redis: Redis, tenant: &TenantRef, query: &Query) -> Result<Page> {
         let keys = self.access.tenant_keys(tenant);
         let asked_at = Instant::now();
-        let (stamp, cached) = match query.after {
-            None => pages::read(&redis, &keys, query).await?,
-            Some(_) => (Stamp::of(&redis, &keys).await?, None),
+        let mut head_start = None;
+        let (stamp, cached) = if query.after.is_none() {
+            let canonical = query.listing.canonical();
+            let is_likely_cached = self.recent.note((tenant, &canonical));
+            head_start = self.start_early(&redis, tenant, query, is_likely_cached);
+            pages::read(&redis, &keys, query, &canonical).await?
+        } else {
+            (Stamp::of(&redis, &keys).await?, None)
         };
         if stamp.is_some() {
             self.note_use(&redis, tenant);
@@ -64,18 +72,62 @@ impl Searcher {
             let facets = query.facets.iter().map(|name| Facet::without_values(name, 0)).collect();
             return Ok(Page { cached: cached.is_some(), state, facets, ..Page::empty(query) });
         };
-        Ok(Page { state, ..self.evaluate_page(source, query, cached).await? })
+        let early = match head_start {
+            Some(head_start) => head_start.finish(&source).await,
+            None => None,
+        };
+        let early = early.filter(|early| early.ranked.is_some() || cached.is_some());
+        Ok(Page { state, ..self.evaluate_page(source, query, cached, early).await? })
     }
 
-    async fn evaluate_page(&self, mut source: Source, query: &Query, mut cached: Option<CachedPage>) -> Result<Page> {
+    /// Nothing if the cached page is likely all that is needed, or the tenant is not in memory.
+    fn start_early(
+        &self,
+        redis: &Redis,
+        tenant: &TenantRef,
+        query: &Query,
+        is_likely_cached: bool,
+    ) -> Option<HeadStart> {
+        if is_likely_cached && query.facets.is_empty() {
+            return None;
+        }
+        let snapshot =
+            self.evaluator.memory.snapshot(tenant).filter(|snapshot| snapshot.columns.knows_every_field())?;
+        let version = snapshot.version;
+        let schema = snapshot.columns.schema().clone();
+        let source = Source {
+            tenant: tenant.clone(),
+            redis: redis.clone(),
+            keys: self.access.tenant_keys(tenant),
+            schema: schema.clone(),
+            asked_at: Instant::now(),
+            version: Some(version),
+        };
+        let searcher = self.clone();
+        let query = query.clone();
+        let cached_version = is_likely_cached.then_some(version);
+        let task = tokio::spawn(async move { searcher.rank(&source, &query, None, cached_version).await });
+        Some(HeadStart { version, schema, task: AbortOnDropHandle::new(task) })
+    }
+
+    /// `early` is the first attempt's evaluation, if that has been made already.
+    async fn evaluate_page(
+        &self,
+        mut source: Source,
+        query: &Query,
+        mut cached: Option<CachedPage>,
+        mut early: Option<Evaluated>,
+    ) -> Result<Page> {
         let sort = &query.listing.sort;
         let cursor = query.after.as_ref().map(|member| sort.cursor_in(member, &source.schema)).transpose()?;
         let mut attempt = 1;
         let mut last_version = None;
         loop {
             let cached_version = cached.as_ref().and(source.version);
-            let Evaluated { version, facets, ranked } =
-                self.rank(&source, query, cursor.clone(), cached_version).await?;
+            let Evaluated { version, facets, ranked } = match early.take() {
+                Some(evaluated) => evaluated,
+                None => self.rank(&source, query, cursor.clone(), cached_version).await?,
+            };
             let Some(ranked) = ranked else {
                 let cached = cached.expect("rows go unranked only beside a cached page");
                 return Ok(Page { facets, ..cached_reply(query, cached) });
