@@ -15,6 +15,7 @@ use crate::coordination::requests;
 use crate::error::{Error, Result};
 use crate::mysql::db::Db;
 use crate::page_cache::builder::Builder;
+use crate::redis::access::Access;
 use crate::redis::connection::Redis;
 use crate::redis::pages;
 use crate::redis::server;
@@ -31,7 +32,10 @@ const MAX_SILENCE: Duration = Duration::from_secs(20);
 const REINDEX_ATTEMPTS: usize = 8;
 
 pub struct Worker {
+    /// Builds cached pages, from the same columns that answer this process's queries.
     searcher: Searcher,
+    /// The worker's own, so that it never queues behind a reader.
+    access: Arc<Access>,
     holder: String,
     adopts: bool,
     /// Kept for as long as they work.
@@ -44,14 +48,17 @@ impl Worker {
     ///
     /// With `adopts`, an index that was built from another MySQL is taken over instead of refused.
     pub async fn prepare(searcher: &Searcher, adopts: bool) -> Result<Self> {
-        let (db, redis) = (Db::connect(searcher.config()).await?, searcher.access().another().await?);
+        let access = Arc::new(Access::connect(searcher.config()).await?);
+        let db = Db::connect(&access.config).await?;
+        let redis = access.another().await?;
         if let Some(problem) = doctor::blockers(searcher.config(), &db, &redis).await.into_iter().next() {
             return Err(problem);
         }
         let holder = format!("pid {} ({:08x})", std::process::id(), fastrand::u32(..));
         let connections = Some((db.clone(), redis.clone()));
-        let worker = Self { searcher: searcher.clone(), holder, adopts, connections, handover: Handover::default() };
-        survey(searcher.access(), &db, &redis, adopts).await?;
+        survey(&access, &db, &redis, adopts).await?;
+        let worker =
+            Self { searcher: searcher.clone(), access, holder, adopts, connections, handover: Handover::default() };
         metrics::gauge!("facetsync_leader").set(0);
         Ok(worker)
     }
@@ -79,13 +86,14 @@ impl Worker {
         tenant: Option<&str>,
         progress: impl Fn(u64, u64),
     ) -> Result<()> {
-        let (searcher, (db, redis)) = (self.searcher.clone(), self.connect().await?);
-        let (indexes, mut filed) = (searcher.config().positions_of(index)?, Vec::new());
+        let access = self.access.clone();
+        let (db, redis) = self.connect().await?;
+        let (indexes, mut filed) = (access.config.positions_of(index)?, Vec::new());
         for &index in &indexes {
-            refuse_other_settings(&searcher, index).await?;
-            filed.push(requests::file(&db, &searcher.config().indexes[index].name, tenant).await?);
+            refuse_other_settings(&access, index).await?;
+            filed.push(requests::file(&db, &access.config.indexes[index].name, tenant).await?);
         }
-        pages::hurry(&redis, &searcher.config().redis.prefix).await;
+        pages::hurry(&redis, &access.config.redis.prefix).await;
 
         let done = CancellationToken::new();
         let watching = async {
@@ -93,11 +101,11 @@ impl Worker {
             let (started, mut heard) = (Instant::now(), vec![Instant::now(); indexes.len()]);
             while requests::open(&db).await?.iter().any(|request| filed.contains(&request.id)) {
                 for (&index, heard) in indexes.iter().zip(&mut heard) {
-                    let beat = searcher.access().summary(index).await.ok().and_then(|summary| summary.beat);
+                    let beat = access.summary(index).await.ok().and_then(|summary| summary.beat);
                     if beat.is_some() {
                         *heard = Instant::now();
                     } else if heard.elapsed() > MAX_SILENCE {
-                        let name = &searcher.config().indexes[index].name;
+                        let name = &access.config.indexes[index].name;
                         return Err(Error::Setup(format!(
                             "the worker that holds the lease is not following the index {name:?}; see its log, or restart it with these settings"
                         )));
@@ -106,7 +114,7 @@ impl Worker {
                 }
                 tokio::time::sleep((started.elapsed() / 100).clamp(REINDEX_POLL, STANDBY_POLL)).await;
             }
-            wait_for(searcher.access(), &indexes, Duration::from_secs(86_400)).await
+            wait_for(&access, &indexes, Duration::from_secs(86_400)).await
         };
         let working = async {
             let mut pauses = pauses().take(REINDEX_ATTEMPTS);
@@ -154,7 +162,7 @@ impl Worker {
     async fn connect(&mut self) -> Result<(Db, Redis)> {
         let connections = match self.connections.take() {
             Some(connections) => connections,
-            None => (Db::connect(self.searcher.config()).await?, self.searcher.access().another().await?),
+            None => (Db::connect(&self.access.config).await?, self.access.another().await?),
         };
         Ok(self.connections.insert(connections).clone())
     }
@@ -164,11 +172,11 @@ impl Worker {
         server::require_no_eviction(&redis).await?;
         let mut is_announced = false;
         loop {
-            let (summaries, before) = survey(self.searcher.access(), &db, &redis, self.adopts).await?;
+            let (summaries, before) = survey(&self.access, &db, &redis, self.adopts).await?;
             let floor =
                 summaries.iter().filter_map(|summary| summary.stamp).map(|stamp| stamp.epoch).max().unwrap_or(0);
             if let Some(lease) = before.acquire(&db, &self.holder, floor).await? {
-                let access = self.searcher.access().clone();
+                let access = self.access.clone();
                 let holder = self.holder.clone();
                 return Ok(Election { access, holder, db, redis, lease, before, summaries });
             }
@@ -181,9 +189,9 @@ impl Worker {
 }
 
 /// A leader would do the reindex under its own settings, not ours.
-async fn refuse_other_settings(searcher: &Searcher, index: usize) -> Result<()> {
-    let config = &searcher.config().indexes[index];
-    let summary = searcher.access().summary(index).await?;
+async fn refuse_other_settings(access: &Access, index: usize) -> Result<()> {
+    let config = &access.config.indexes[index];
+    let summary = access.summary(index).await?;
     match summary.beat.zip(summary.meta).filter(|(_, meta)| meta.settings != config.fingerprint()) {
         Some((beat, _)) => Err(Error::Setup(format!(
             "the worker {} has other settings for the index {:?}; restart it with these, and it reconciles by itself",
