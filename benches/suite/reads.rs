@@ -4,11 +4,13 @@ use serde_json::{Value, json};
 
 use crate::shapes::{GROUPS, Sheet};
 use crate::support::Rig;
+use crate::support::rig::path;
 use crate::writes::redis_cpu;
 use crate::{Figures, percentile, seconds};
 
 const CLIENTS: usize = 8;
 const REQUESTS: usize = 1000;
+const COLUMN_BYTES: &str = "facetsync_column_bytes";
 
 fn median_millis(runs: usize, mut work: impl FnMut(usize)) -> f64 {
     1e3 * percentile((0..runs).map(|run| seconds(|| work(run))).collect(), 50)
@@ -23,18 +25,16 @@ pub fn measure(rig: &mut Rig, sheet: &Sheet, figures: &mut Figures) {
     let sql = format!("SELECT COUNT(*) {filter}; SELECT id, details {filter} ORDER BY id DESC LIMIT 20");
     figures.note("baseline: two filters on MySQL's JSON column, ms", median_millis(3, |_| rig.db.run(&sql)));
 
-    // The worker has just started, so it remembers no set.
+    uncached(rig, sheet, figures);
+    dropdowns(rig, figures);
+    if sheet.shape.tenants > 1 {
+        let first_query = |run: usize| drop(rig.query(2 + run, &two_filters(0)));
+        figures.note("HTTP, first query on each other tenant, ms", median_millis(sheet.shape.tenants - 1, first_query));
+        figures.note("columns of all tenants, bytes/row", rig.metric(COLUMN_BYTES) as f64 / sheet.rows as f64);
+    }
+
     let rig = &*rig;
     let ask = |query: Value| drop(rig.query(1, &query));
-    figures.note("HTTP, first query, half the rows, ms", median_millis(1, |_| ask(json!({"filter": {"half": "0"}}))));
-    figures.note("HTTP, uncached, two filters, ms", median_millis(9, |run| ask(two_filters(run))));
-    let sorted = |run: usize| json!({"filter": {"group": format!("g{}", 10 + run)}, "sort": {"field": "c1"}, "facets": ["half"]});
-    figures.note("HTTP, uncached, sorted with a facet, ms", median_millis(9, |run| ask(sorted(run))));
-    let prefix = |run: usize| json!({"filter": {"c0": {"match": format!("{}*", &sheet.batches().next().unwrap()[run].cells[2].1.chars().take(2).collect::<String>())}}});
-    let prefixes: Vec<_> = (0..9).map(prefix).collect();
-    figures.note("HTTP, first prefix query on a field, ms", median_millis(1, |_| ask(prefixes[0].clone())));
-    figures.note("HTTP, uncached, prefix, ms", median_millis(8, |run| ask(prefixes[1 + run].clone())));
-
     rig.cached(1, &two_filters(0));
     figures.note("HTTP, cached, ms", median_millis(REQUESTS, |_| ask(two_filters(0))));
     let clients = || {
@@ -56,6 +56,67 @@ pub fn measure(rig: &mut Rig, sheet: &Sheet, figures: &mut Figures) {
 
     let command = format!("query --tenant 1 --json {}", two_filters(0));
     figures.note("command line, cached, ms", median_millis(9, |_| drop(rig.cli(&command))));
+}
+
+/// The worker has just started, so it has no tenant in memory. No query is asked twice.
+fn uncached(rig: &Rig, sheet: &Sheet, figures: &mut Figures) {
+    let ask = |query: Value| drop(rig.query(1, &query));
+    let first = median_millis(1, |_| ask(json!({"filter": {"half": "0"}})));
+    figures.note("HTTP, first query, which loads the tenant, ms", first);
+    let tenant_rows = (sheet.rows / sheet.shape.tenants) as f64;
+    figures.note("columns as loaded, bytes/row", rig.metric(COLUMN_BYTES) as f64 / tenant_rows);
+
+    let lines = sheet.batches().next().unwrap();
+    let cell = |run: usize, field: &str| &lines[run].cells.iter().find(|(name, _)| name == field).unwrap().1;
+    let part_of_c0 = |run: usize, skip: usize| cell(run, "c0").chars().skip(skip).take(2).collect::<String>();
+    let group = |run: usize| format!("g{run}");
+    let shapes: [(&'static str, &dyn Fn(usize) -> Value); 7] = [
+        ("HTTP, uncached, two filters, ms", &two_filters),
+        (
+            "HTTP, uncached, sorted with a facet, ms",
+            &|run| json!({"filter": {"group": group(run)}, "sort": {"field": "c1"}, "facets": ["half"]}),
+        ),
+        (
+            "HTTP, uncached, most rows, three facets, ms",
+            &|run| json!({"filter": {"group": {"not": group(run)}}, "facets": ["half", "group", "c1"]}),
+        ),
+        (
+            "HTTP, uncached, a range, ms",
+            &|run| json!({"filter": {"c1": {"gte": cell(run, "c1")}, "group": group(run)}}),
+        ),
+        ("HTTP, uncached, page 200, ms", &|run| json!({"filter": {"group": {"not": group(run)}}, "page": 200})),
+        (
+            "HTTP, uncached, prefix, ms",
+            &|run| json!({"filter": {"c0": {"match": part_of_c0(run, 0) + "*"}, "half": run % 2}}),
+        ),
+        (
+            "HTTP, uncached, contains, ms",
+            &|run| json!({"filter": {"c0": {"contains": part_of_c0(run, 1)}, "group": group(run)}}),
+        ),
+    ];
+    let mut slowest: f64 = 0.0;
+    for (name, query) in shapes {
+        let times: Vec<_> = (0..15).map(|run| 1e3 * seconds(|| ask(query(run)))).collect();
+        slowest = times.iter().copied().fold(slowest, f64::max);
+        figures.note(name, percentile(times, 50));
+    }
+    figures.note("slowest of those, the first on its field, ms", slowest);
+}
+
+fn dropdowns(rig: &mut Rig, figures: &mut Figures) {
+    let all = |rig: &Rig| 1e3 * seconds(|| rig.fetch_text(&path(1, "options")));
+    figures.note("HTTP, all dropdowns, first time, ms", all(rig));
+    figures.note("HTTP, all dropdowns, ms", percentile((0..9).map(|_| all(rig)).collect(), 50));
+    let mut after_edits = Vec::new();
+    for run in 0..9 {
+        rig.db.run(&format!(
+            "UPDATE sheet_rows SET details = JSON_SET(details, '$.c0', 'new {run}', '$.c1', {run}) WHERE tenant_id = 1 LIMIT 1"
+        ));
+        rig.fetch("/v1/wait", Some(&json!({})));
+        after_edits.push(all(rig));
+    }
+    figures.note("HTTP, all dropdowns after an edit, ms", percentile(after_edits, 50));
+    figures.note("columns after all those, MiB", rig.metric(COLUMN_BYTES) as f64 / f64::from(1 << 20));
 }
 
 /// For some seconds, none of them twice.

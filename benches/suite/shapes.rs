@@ -15,6 +15,7 @@ pub const GROUPS: usize = 31;
 
 pub const SHAPES: &[Shape] = &[
     Shape { name: "school", rows: 100_000, tenants: 1, cells: school },
+    Shape { name: "orders", rows: 12_000, tenants: 1, cells: orders },
     Shape { name: "tiny", rows: 100, tenants: 1, cells: school },
     Shape { name: "tenants", rows: 20_000, tenants: 10_000, cells: school },
     Shape {
@@ -36,6 +37,25 @@ pub const SHAPES: &[Shape] = &[
 fn school(rng: &mut Rng) -> Vec<String> {
     let common = [300, 8, 60, 50, 101, 101].map(|values| rng.u32(..values).to_string());
     [han(rng, 3, 50), format!("S{:010}", rng.u64(..10_000_000_000))].into_iter().chain(common).collect()
+}
+
+/// With `half` and `group`, fourteen cells as in an order book. Five have a value of their own in most rows.
+fn orders(rng: &mut Rng) -> Vec<String> {
+    let day = |rng: &mut Rng| format!("{}/{}/{}", rng.u32(2021..2025), rng.u8(1..13), rng.u8(1..29));
+    vec![
+        han(rng, 3, 50),
+        format!("3401022000{:08}", rng.u32(..100_000_000)),
+        format!("¥{}.{:02}", rng.u32(..20_000), rng.u8(..100)),
+        format!("{} {}:{:02}", day(rng), rng.u8(..24), rng.u8(..60)),
+        han(rng, 12, 3000),
+        day(rng),
+        format!("{}%", rng.u8(..101)),
+        format!("{}班", rng.u8(1..61)),
+        han(rng, 2, 20),
+        han(rng, 1, 5),
+        rng.u32(1..500).to_string(),
+        format!("SKU-{}", rng.u32(..3000)),
+    ]
 }
 
 fn han(rng: &mut Rng, length: usize, alphabet: u32) -> String {

@@ -52,6 +52,11 @@ pub fn measure(sheet: &Sheet, figures: &mut Figures) {
         cache_a_thousand_queries(&rig);
         figures.note("binlog inserts under 1,000 cached queries, µs/row", sheet.per_row(catch_up(&mut rig, FILL)));
         figures.note("cached queries kept through that", rig.redis().keys("fs:{sheet:1}:used:*").len() as f64);
+        catch_up(&mut rig, "DELETE FROM sheet_rows");
+        for number in 0..1000 {
+            rig.cached(1, &json!({"filter": {"c1": {"contains": format!("{number:03}")}}}));
+        }
+        figures.note("binlog inserts under 1,000 cached `contains`, µs/row", sheet.per_row(catch_up(&mut rig, FILL)));
     }
 
     rig.stop();

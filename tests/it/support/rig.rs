@@ -237,6 +237,13 @@ impl Rig {
         reply
     }
 
+    /// A GET whose reply is not parsed.
+    pub fn fetch_text(&self, path: &str) -> String {
+        let mut response = self.agent.get(format!("http://{}{path}", self.address())).call().unwrap();
+        assert_eq!(response.status(), 200);
+        response.body_mut().with_config().limit(1 << 30).read_to_string().unwrap()
+    }
+
     #[track_caller]
     pub fn query(&self, tenant: impl std::fmt::Display, query: &Value) -> Value {
         self.fetch(&path(tenant, "query"), Some(query))
@@ -268,8 +275,8 @@ impl Rig {
 
     /// One without labels, of the process that requests go to.
     pub fn metric(&self, name: &str) -> u64 {
-        let metrics = self.fetch("/metrics", None);
-        let value = metrics.as_str().unwrap().lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        let metrics = self.fetch_text("/metrics");
+        let value = metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
         value.unwrap().parse().unwrap()
     }
 
