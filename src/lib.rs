@@ -21,10 +21,12 @@
 //! | `worker` | stands by, leads, and starts over after an error |
 //! | `admin`, `transfer` | `doctor`, `status`, `verify`, `explain` and `wait`; spreadsheet files |
 //! | `sync` | the leader: follows MySQL, reconciles, and writes the index |
-//! | `search` | answers queries |
+//! | `page_cache` | the leader's care of cached pages |
+//! | `search` | answers queries; keeps each tenant's columns current and within memory |
 //! | `coordination` | the lease, the checkpoint and reindex requests |
 //! | `mysql`, `redis` | all that touches the two servers |
-//! | `query`, `model` | pure logic: conditions and order; rows, terms and diffs |
+//! | `columns` | pure: one tenant in memory, and the evaluator |
+//! | `query`, `model` | pure: conditions, order and replies; values, rows and diffs |
 
 mod admin;
 #[doc(hidden)]

@@ -41,7 +41,7 @@ pub async fn doctor(config: &Config) -> Result<Diagnosis> {
     for index in &config.indexes {
         if let Ok(table) = Table::load(&db, index, config.mysql.source).await {
             found.examine_table(&table, config.mysql.source);
-            compact_rows += if table.shape.ids == IdKind::Text { 0 } else { table.estimated_rows };
+            compact_rows += if table.schema.ids == IdKind::Text { 0 } else { table.estimated_rows };
         }
     }
     if config.mysql.source == SourceKind::Binlog {

@@ -36,7 +36,7 @@ pub async fn explain(access: &Access, index: &str, tenant: &str, id: &str) -> Re
 
     let record = reread(&db, &table, &[Stale { was: None, id: id.clone() }]).await?.remove(0).record;
     let expected = record.in_tenant(&tenant).map(|row| &**row);
-    let copy = rows::copies(&redis, &keys, &table.shape, std::slice::from_ref(&id)).await?.remove(0);
+    let copy = rows::copies(&redis, &keys, &table.schema, std::slice::from_ref(&id)).await?.remove(0);
     let mut terms: Vec<_> = expected.into_iter().chain(&copy).flat_map(|row| row.terms.iter()).collect();
     terms.sort_unstable();
     terms.dedup();

@@ -53,5 +53,6 @@ pub fn facet_lines(facet: &Facet) -> Vec<String> {
     let rows: Vec<_> =
         facet.values.iter().map(|value| vec![String::new(), value.value.clone(), value.count.to_string()]).collect();
     let shown = if facet.values.len() < facet.distinct { format!("{} of ", facet.values.len()) } else { String::new() };
-    [vec![format!("{}: {shown}{} value(s)", facet.name, facet.distinct)], table(&rows)].concat()
+    let blank = if facet.blank > 0 { format!(", {} blank", facet.blank) } else { String::new() };
+    [vec![format!("{}: {shown}{} value(s){blank}", facet.name, facet.distinct)], table(&rows)].concat()
 }

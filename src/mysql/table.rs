@@ -35,7 +35,7 @@ pub struct Table {
     fields: Vec<(Text, usize)>,
     links: Vec<(Text, usize)>,
     pub cascades: Vec<Cascade>,
-    pub shape: IndexSchema,
+    pub schema: IndexSchema,
     pub tenant_is_indexed: bool,
     pub estimated_rows: u64,
     /// How many rows make a batch, going by the size of the last ones read.
@@ -56,7 +56,7 @@ impl Table {
             table.links.sort();
             table.links.dedup();
         }
-        table.shape.has_columns = !(table.fields.is_empty() && table.links.is_empty());
+        table.schema.has_columns = !(table.fields.is_empty() && table.links.is_empty());
         Ok(table)
     }
 
@@ -90,7 +90,7 @@ impl Table {
 
         let patterns = |patterns: &[String]| patterns.iter().map(|pattern| Pattern::new(pattern)).collect();
         let mut fields: Vec<(Text, usize)> = config.columns.iter().map(field).collect::<Result<_>>()?;
-        let shape = IndexSchema {
+        let schema = IndexSchema {
             ids: match columns[id].kind {
                 Kind::Integer { unsigned: true, .. } => IdKind::Unsigned,
                 Kind::Integer { unsigned: false, .. } => IdKind::Signed,
@@ -106,7 +106,7 @@ impl Table {
             values: config.value_rules()?,
             has_change_log: true,
         };
-        fields.retain(|(name, _)| !shape.fields.is_excluded(name) && !shape.fields.is_unindexed(name));
+        fields.retain(|(name, _)| !schema.fields.is_excluded(name) && !schema.fields.is_unindexed(name));
         Ok(Self {
             config: config.clone(),
             id,
@@ -117,7 +117,7 @@ impl Table {
             fields,
             links: Vec::new(),
             cascades: Vec::new(),
-            shape,
+            schema,
             tenant_is_indexed: false,
             estimated_rows: 0,
             batch_rows: FIRST_BATCH_ROWS.into(),
@@ -191,7 +191,7 @@ impl Table {
         }
         let score = match self.order {
             Some(order) => cell(order).map_or(0.0, |value| self.columns[order].score(&value)),
-            None => self.shape.implied_score(&id),
+            None => self.schema.implied_score(&id),
         };
         let links = self.links.iter().filter_map(|(name, column)| {
             Some((name.clone(), self.columns[*column].link_value(&cell(*column)?).unwrap_or(ANY_LINK.into())))
@@ -216,6 +216,6 @@ impl Table {
     /// Reads the document column's text.
     pub fn document(&self, text: Option<&[u8]>) -> Result<Document, Flaw> {
         let read = if self.columns[self.json].kind == Kind::Json { Document::from_json } else { Document::from_text };
-        read(text.ok_or(Flaw::NotAnObject)?, &self.shape.fields)
+        read(text.ok_or(Flaw::NotAnObject)?, &self.schema.fields)
     }
 }

@@ -31,7 +31,7 @@ pub struct Access {
 struct Live {
     at: Instant,
     epoch: u64,
-    shape: Arc<IndexSchema>,
+    schema: Arc<IndexSchema>,
 }
 
 impl Access {
@@ -83,7 +83,7 @@ impl Access {
         self.retrying(|redis| async move { Summary::read(&redis, &self.keys[index]).await }).await
     }
 
-    /// The state and shape of an index that can be queried. Good news about `epoch` is believed for a moment.
+    /// The state and schema of an index that can be queried. Good news about `epoch` is believed for a moment.
     pub async fn condition(
         &self,
         redis: &Redis,
@@ -92,13 +92,13 @@ impl Access {
     ) -> Result<(State, Arc<IndexSchema>)> {
         let is_fresh = |live: &Live| Some(live.epoch) == epoch && live.at.elapsed() < CONDITION_LIFE;
         if let Some(live) = self.live.lock()[index].clone().filter(is_fresh) {
-            return Ok((State::Live, live.shape));
+            return Ok((State::Live, live.schema));
         }
         let summary = Summary::read(redis, &self.keys[index]).await?;
         let state = summary.state();
-        let shape = Arc::new(summary.meta.filter(|meta| meta.built).ok_or(Error::Incomplete)?.shape);
-        let live = summary.stamp.map(|stamp| Live { at: Instant::now(), epoch: stamp.epoch, shape: shape.clone() });
+        let schema = Arc::new(summary.meta.filter(|meta| meta.built).ok_or(Error::Incomplete)?.index_schema);
+        let live = summary.stamp.map(|stamp| Live { at: Instant::now(), epoch: stamp.epoch, schema: schema.clone() });
         self.live.lock()[index] = live.filter(|_| state == State::Live);
-        Ok((state, shape))
+        Ok((state, schema))
     }
 }

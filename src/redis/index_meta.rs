@@ -28,7 +28,8 @@ pub struct Meta {
     pub schema: String,
     /// Of the settings that say whose each row is.
     pub ownership: String,
-    pub shape: IndexSchema,
+    #[serde(rename = "shape")]
+    pub index_schema: IndexSchema,
     /// Whether a first build has finished.
     pub built: bool,
 }

@@ -127,14 +127,14 @@ impl Election {
             unproven.extend(lost.into_iter().map(|tenant| TenantRef { index: place, tenant }));
 
             let origin = Origin { source: self.before.source.clone(), marker: self.before.marker };
-            let shape = table.shape.clone();
+            let index_schema = table.schema.clone();
             let meta = Meta {
                 layout: LAYOUT,
                 origin,
                 settings: settings.clone(),
                 schema: schema.clone(),
                 ownership,
-                shape,
+                index_schema,
                 built,
             };
             next.indexes.insert(keys.name.clone(), IndexCheckpoint { settings, schema, built, owed });

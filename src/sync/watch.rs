@@ -129,7 +129,7 @@ impl<'a> Watch<'a> {
             let is_waiting = |stale: &Stale| {
                 stale.id == record.id && (tenant == Tenant::Notes || stale.was.as_ref() == Some(&tenant))
             };
-            let copy = rows::copies(redis, &keys.tenant(&tenant), &table.shape, std::slice::from_ref(&record.id))
+            let copy = rows::copies(redis, &keys.tenant(&tenant), &table.schema, std::slice::from_ref(&record.id))
                 .await?
                 .remove(0);
             let differs = copy.is_some_and(|copy| record.in_tenant(&tenant).is_none_or(|row| !row.is_same(&copy)));

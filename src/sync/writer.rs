@@ -60,7 +60,8 @@ pub struct Writer {
 impl Writer {
     pub fn new(term: Arc<Term>, pipeline: Pipeline, unproven: HashSet<TenantRef>) -> Self {
         let round_weight = ROUND_COST / (1 + COMMAND_COST);
-        let indexes = term.indexes.iter().map(|index| (index.keys.clone(), index.table.shape.clone().into())).collect();
+        let indexes =
+            term.indexes.iter().map(|index| (index.keys.clone(), index.table.schema.clone().into())).collect();
         let page_cache = PageCache::new(term.access.config.pages, indexes, states(&term));
         Self { term, pipeline, page_cache, pause: Pause::new(Instant::now()), unproven, round_weight }
     }
@@ -197,7 +198,7 @@ impl Writer {
             ids.into_iter().zip(&upcoming).filter(|(_, row)| row.is_none()).map(|(id, _)| id).collect();
         let index = &self.term.indexes[tenant.index];
         let copies =
-            rows::copies(&self.term.redis, &index.keys.tenant(&tenant.tenant), &index.table.shape, &unknown).await?;
+            rows::copies(&self.term.redis, &index.keys.tenant(&tenant.tenant), &index.table.schema, &unknown).await?;
         let mut copies = copies.into_iter().map(|copy| copy.map(Arc::new));
         Ok(upcoming.into_iter().map(|row| row.or_else(|| copies.next()).flatten()).collect())
     }

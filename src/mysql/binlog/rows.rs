@@ -63,7 +63,7 @@ fn record(table: &Table, id: &Id, image: &Image<'_>) -> Result<Record, Undecodab
     let cells = table.cells().into_iter().map(|place| Ok((place, image.cell(&table.columns, place)?)));
     let cells = cells.collect::<Result<Vec<_>, _>>()?;
     let document = match image.raw(table.json) {
-        Some(BinlogValue::Jsonb(json)) => Document::read(Jsonb(json), image.bytes, &table.shape.fields),
+        Some(BinlogValue::Jsonb(json)) => Document::read(Jsonb(json), image.bytes, &table.schema.fields),
         Some(BinlogValue::Value(Value::NULL)) => table.document(None),
         Some(BinlogValue::Value(Value::Bytes(text))) => {
             table.document(Some(table.columns[table.json].decode_text(text)?.as_bytes()))

@@ -2,7 +2,8 @@
 
 use super::Line;
 use crate::error::{Error, Result};
-use crate::model::text::{normalize, parse_double};
+use crate::model::text::normalize;
+use crate::model::value::Kind;
 use crate::model::{HashMap, HashSet, to_json};
 
 pub const LINES_TO_JUDGE: usize = 20;
@@ -29,7 +30,7 @@ pub fn find(lines: &[Line]) -> Result<u64> {
     let has_gap = header.number > last.number + 1;
     let is_short =
         |line: &Line| line.cells.len() < header.cells.len() || filled(line) <= 2 && 3 * filled(line) <= width;
-    let has_only_names = header.cells.iter().all(|cell| parse_double(cell).is_none());
+    let has_only_names = header.cells.iter().all(|cell| Kind::of(cell) != Kind::Number);
     if has_gap && (has_only_names || above.iter().all(is_short)) || has_only_names && above.iter().all(is_short) {
         return Ok(header.number);
     }

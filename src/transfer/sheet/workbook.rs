@@ -116,7 +116,7 @@ fn number(value: f64, format: Option<&NumberFormat>) -> String {
         let rounded = if value.fract() == 0.0 { value } else { format!("{value:.14e}").parse().unwrap_or(value) };
         return decimal(rounded).into();
     };
-    // With thousands separators it would no longer sort or compare as a number.
+    // Equality goes by the text, and people type a number into a filter without separators.
     Some(shown.replace(',', "")).filter(|plain| parse_double(plain).is_some()).unwrap_or(shown)
 }
 
