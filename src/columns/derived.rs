@@ -36,9 +36,9 @@ impl<T: Extent> Derived<T> {
 }
 
 impl<T: Extent> Clone for Derived<T> {
-    /// A value that is still being worked out is not waited for.
+    /// It waits for a value that is being worked out. Under steady writes, every copy would otherwise start again.
     fn clone(&self) -> Self {
-        let value = self.value.try_lock().map(|value| value.clone()).unwrap_or_default();
+        let value = self.value.lock().clone();
         Self { bytes: value.bytes().into(), value: Mutex::new(value) }
     }
 }
