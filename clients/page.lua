@@ -9,6 +9,8 @@
 --   { code, message }     code is "invalid_query", "page_too_deep" or "index_incomplete"
 -- Any further elements are the worker's own. So is ARGV[5]: the query that it wants cached, without waiting for it.
 local MAX_ROWS = 10000
+local MAX_BYTES = 128 * 1024 * 1024
+local ROWS_PER_READ = 50
 
 local base = string.sub(KEYS[1], 1, -6)
 local page, size = tonumber(ARGV[2]), tonumber(ARGV[3])
@@ -50,9 +52,14 @@ local function read_block()
     ids[i] = string.sub(members[i], -2 - high * 256 - low, -3)
   end
   if ARGV[4] ~= '1' then
-    documents = redis.call('HMGET', base .. 'rows', unpack(ids))
-    for i = 1, #ids do
-      if not documents[i] then return end
+    local bytes = 0
+    for first = 1, #ids, ROWS_PER_READ do
+      local some = redis.call('HMGET', base .. 'rows', unpack(ids, first, math.min(first + ROWS_PER_READ - 1, #ids)))
+      for i = 1, #some do
+        if not some[i] then return end
+        documents[first + i - 1], bytes = some[i], bytes + #some[i]
+      end
+      if bytes > MAX_BYTES then return no_page('invalid_query', 'the page takes over 128 MiB; ask for fewer rows') end
     end
   end
   -- A member is not text, which many clients could not decode.

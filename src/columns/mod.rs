@@ -49,7 +49,7 @@ type Fields = IndexMap<Text, Option<Column>, RandomState>;
 #[derive(Clone, Copy)]
 pub enum RowState<'a> {
     Stored(&'a RowCopy),
-    /// It gets no checksum.
+    /// It gets no digest.
     Parsed(&'a Row),
     /// It exists, but is known not to matter to the one query that the columns are for.
     PassedOver,
@@ -73,7 +73,7 @@ pub struct Columns {
     /// The latest row of each id, for the rows added before the last call of [`Self::settle`].
     by_id: Order,
     scores: Vec<f64>,
-    checksums: Vec<u32>,
+    digests: Vec<Digest>,
     /// The rows that exist, in their latest state.
     stored: RowSet,
     /// Rows that exist but were added without their cells. No query finds them.
@@ -82,9 +82,17 @@ pub struct Columns {
     takes_new_fields: bool,
 }
 
-/// Tells whether a document that is fetched later is the one that was evaluated.
-pub fn checksum(json: &[u8]) -> u32 {
-    xxhash_rust::xxh3::xxh3_64(json) as u32
+/// Stands for a document: it tells how large a page is, and whether what is fetched is what was evaluated.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Digest {
+    pub bytes: u32,
+    checksum: u32,
+}
+
+impl Digest {
+    pub fn of(json: &[u8]) -> Self {
+        Self { bytes: json.len() as u32, checksum: xxhash_rust::xxh3::xxh3_64(json) as u32 }
+    }
 }
 
 impl Columns {
@@ -95,7 +103,7 @@ impl Columns {
             ids: Strings::default(),
             by_id: Order::default(),
             scores: Vec::new(),
-            checksums: Vec::new(),
+            digests: Vec::new(),
             stored: RowSet::new(),
             passed_over: RowSet::new(),
             fields: IndexMap::default(),
@@ -119,24 +127,24 @@ impl Columns {
         for (id, state) in rows {
             let row = self.ids.len();
             staging.row = row;
-            let (score, checksum) = match state {
+            let (score, digest) = match state {
                 RowState::Stored(copy) => {
                     copy.read_terms(&self.schema.fields, &mut staging);
-                    (copy.score, checksum(&copy.json))
+                    (copy.score, Digest::of(&copy.json))
                 }
                 RowState::Parsed(parsed) => {
                     parsed.terms.iter().for_each(|(field, value)| staging.push(field, value));
-                    (parsed.score, 0)
+                    (parsed.score, Digest::default())
                 }
                 RowState::PassedOver => {
                     self.passed_over.grow_and_insert(row);
-                    (0.0, 0)
+                    (0.0, Digest::default())
                 }
-                RowState::Gone => (0.0, 0),
+                RowState::Gone => (0.0, Digest::default()),
             };
             self.ids.push(id);
             self.scores.push(score);
-            self.checksums.push(checksum);
+            self.digests.push(digest);
             self.stored.grow(row + 1);
             self.stored.set(row, !matches!(state, RowState::Gone));
         }
@@ -197,15 +205,15 @@ impl Columns {
         self.ids.get(row)
     }
 
-    pub fn checksum(&self, row: usize) -> u32 {
-        self.checksums[row]
+    pub fn digest(&self, row: usize) -> Digest {
+        self.digests[row]
     }
 
     pub fn bytes(&self) -> usize {
         let field_bytes = |(name, column): (&Text, &Option<Column>)| {
             size_of::<(u64, Text, Option<Column>)>() + name.len() + column.as_ref().map_or(0, Column::bytes)
         };
-        let row_bytes = self.ids.bytes() + self.by_id.bytes() + bytes_of(&self.scores) + bytes_of(&self.checksums);
+        let row_bytes = self.ids.bytes() + self.by_id.bytes() + bytes_of(&self.scores) + bytes_of(&self.digests);
         let set_bytes = (self.stored.len() + self.passed_over.len()) / 8;
         size_of::<Self>() + row_bytes + set_bytes + self.fields.iter().map(field_bytes).sum::<usize>()
     }

@@ -136,8 +136,10 @@ impl Builder {
             Ok(draft) => (draft, Ok(())),
             Err(error) => (None, Err(error)),
         };
+        // A query that cannot be answered must not earn a pause.
+        let has_draft = draft.is_some();
         self.tell(|landed| Message::End { tenant: tenant.clone(), pauses, draft, landed }).await;
-        if request.is_awaited {
+        if request.is_awaited && has_draft {
             self.built.lock().insert(request.clone(), (Instant::now(), version));
         }
         outcome

@@ -43,15 +43,15 @@ impl Commands {
 }
 
 /// The tenant at a moment from which its commits are logged.
-pub struct Opened {
+pub struct LogStart {
     pub stamp: Option<Stamp>,
     pub row_count: usize,
 }
 
-pub async fn open(redis: &Redis, keys: &TenantKeys) -> Result<Opened> {
+pub async fn open(redis: &Redis, keys: &TenantKeys) -> Result<LogStart> {
     let script_keys = [keys.changes(), keys.stamp(), keys.rows()];
     let (stamp, row_count) = parse(redis.call(&OPEN, &script_keys, LIFETIME.as_secs()).await?)?;
-    Ok(Opened { stamp: Stamp::parse(&text(stamp)), row_count })
+    Ok(LogStart { stamp: Stamp::parse(&text(stamp)), row_count })
 }
 
 /// Rows that have changed, as they were at one moment.

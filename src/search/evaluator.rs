@@ -12,9 +12,10 @@ use super::memory::{Memory, Resident, Snapshot};
 use crate::columns::{Budget, Exceeded};
 use crate::error::{Error, Result};
 use crate::model::Text;
+use crate::query::Listing;
 use crate::query::filter::Filter;
 
-/// The most that the values listed in one reply may take.
+/// The most that the documents and values in one reply may take. The page script has the same limit.
 const MAX_REPLY_BYTES: usize = 128 << 20;
 /// How many tenants can use their whole share of the permits at once.
 const SHARES: usize = 4;
@@ -22,7 +23,7 @@ const SHARES: usize = 4;
 pub struct Evaluator {
     pub memory: Arc<Memory>,
     permits: Arc<Semaphore>,
-    timeout: Duration,
+    pub timeout: Duration,
 }
 
 /// What a query reads of a tenant.
@@ -70,12 +71,15 @@ impl Evaluator {
             });
             Ok(working.await??)
         };
-        let outcome = tokio::time::timeout_at((source.asked_at + self.timeout).into(), evaluation).await;
+        let outcome = tokio::time::timeout_at(source.deadline.into(), evaluation).await;
         outcome.unwrap_or_else(|_| Err(self.timed_out(&resident)))
     }
 
     pub async fn preload(&self, source: &Source) -> Result<()> {
-        self.current(&self.memory.resident(&source.tenant), source).await.map(drop)
+        self.current(&self.memory.resident(&source.tenant), source).await?;
+        // The tenants come latest first, so each is the first to go if the next does not fit.
+        self.memory.mark_unused(&source.tenant);
+        Ok(())
     }
 
     /// The tenant's columns in memory, brought up to date; nothing if they do not fit.
@@ -117,7 +121,11 @@ impl Evaluator {
     }
 }
 
-impl Needs<'_> {
+impl<'a> Needs<'a> {
+    pub fn of_listing(listing: &'a Listing, facets: &'a [Text]) -> Self {
+        Self { filter: &listing.filter, facets, shown: Some(listing.sort.field.as_deref().into_iter().collect()) }
+    }
+
     fn are_met_by(&self, snapshot: &Snapshot) -> bool {
         let columns = &snapshot.columns;
         let Some(shown) = &self.shown else { return columns.knows_every_field() };
@@ -141,7 +149,7 @@ impl From<Exceeded> for Error {
         match exceeded {
             Exceeded::Work => Self::Timeout("the query was given up".into()),
             Exceeded::ReplyBytes => Self::TooCostly(format!(
-                "the values in the reply would take over {} MiB; ask for fewer",
+                "the reply would take over {} MiB; ask for fewer rows or values",
                 MAX_REPLY_BYTES >> 20
             )),
         }

@@ -12,7 +12,7 @@ use super::memory::{Charge, Memory, Resident, Snapshot};
 use crate::columns::Columns;
 use crate::error::{Error, Result};
 use crate::model::row::{IndexSchema, StoredRow, TenantRef};
-use crate::redis::change_log::{self, Opened};
+use crate::redis::change_log::{self, LogStart};
 use crate::redis::connection::Redis;
 use crate::redis::keys::TenantKeys;
 use crate::redis::rows::RowScan;
@@ -37,6 +37,8 @@ pub struct Source {
     pub asked_at: Instant,
     /// A version that the tenant has had since then.
     pub version: Option<u64>,
+    /// When the query is given up, however often it asks again.
+    pub deadline: Instant,
 }
 
 impl Source {
@@ -132,7 +134,7 @@ async fn load(memory: &Arc<Memory>, source: &Source, mut filler: Filler) -> Resu
     let Source { redis, keys, schema, .. } = source;
     metrics::counter!("facetsync_tenant_loads_total").increment(1);
     for _ in 0..ATTEMPTS {
-        let Opened { stamp, row_count } = change_log::open(redis, keys).await?;
+        let LogStart { stamp, row_count } = change_log::open(redis, keys).await?;
         let stamp = stamp.filter(|stamp| stamp.complete).ok_or(Error::Incomplete)?;
         let mut log = LogReader::new(source, stamp.version);
         let mut scan = RowScan::new(keys);

@@ -4,7 +4,7 @@
 //! Past the ceiling, the tenants unused for longest go.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use hashlink::LinkedHashMap;
@@ -33,6 +33,7 @@ pub struct Memory {
     used: Arc<AtomicUsize>,
     /// The one unused for longest comes first.
     residents: Mutex<LinkedHashMap<TenantRef, Arc<Resident>>>,
+    has_been_full: AtomicBool,
     permits_per_tenant: usize,
     small_loads: Semaphore,
     large_loads: Semaphore,
@@ -74,6 +75,7 @@ impl Memory {
             ceiling,
             used: Arc::default(),
             residents: Mutex::default(),
+            has_been_full: AtomicBool::new(false),
             permits_per_tenant,
             small_loads: Semaphore::new(SMALL_LOADS_AT_ONCE),
             large_loads: Semaphore::new(LOAD_UNITS * 3 / 4),
@@ -95,12 +97,16 @@ impl Memory {
     }
 
     pub fn scan_limit(&self) -> usize {
-        self.load_limit().max(MIN_SCAN_BYTES)
+        self.ceiling.max(MIN_SCAN_BYTES)
     }
 
-    /// Whether loading any tenant would leave the others in place.
-    pub fn has_room_for_a_tenant(&self) -> bool {
-        self.used() + self.load_limit() < self.ceiling
+    pub fn has_been_full(&self) -> bool {
+        self.has_been_full.load(Relaxed)
+    }
+
+    /// Makes the tenant the first to go.
+    pub fn mark_unused(&self, tenant: &TenantRef) {
+        self.residents.lock().to_front(tenant);
     }
 
     pub fn snapshot(&self, tenant: &TenantRef) -> Option<Arc<Snapshot>> {
@@ -162,6 +168,7 @@ impl Memory {
     }
 
     fn evict(&self) {
+        self.has_been_full.store(true, Relaxed);
         let mut excess = self.used().saturating_sub(self.ceiling);
         let mut evicted = Vec::new();
         let mut idle = Vec::new();
@@ -183,7 +190,7 @@ impl Memory {
         for tenant in idle {
             residents.remove(&tenant);
         }
-        // Freeing the columns takes a while, which nobody need wait for.
+        // Other queries need the lock while the columns are freed.
         drop(residents);
         drop(evicted);
     }

@@ -21,7 +21,7 @@ use self::load::Source;
 pub(crate) use self::page::Head;
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::model::row::{Tenant, TenantRef};
+use crate::model::row::{IndexSchema, Tenant, TenantRef};
 use crate::query::{Facet, Options, OptionsQuery, Page, Query, State, refuse_unsearchable};
 use crate::redis::access::Access;
 use crate::redis::connection::Redis;
@@ -97,7 +97,7 @@ impl Searcher {
     }
 
     async fn preload(&self, redis: Redis, tenant: &TenantRef) -> Result<()> {
-        if !self.evaluator.memory.has_room_for_a_tenant() {
+        if self.evaluator.memory.has_been_full() {
             return Ok(());
         }
         match self.open_now(redis, tenant, Vec::new()).await?.source {
@@ -135,6 +135,19 @@ impl Searcher {
         }
     }
 
+    fn source(
+        &self,
+        redis: Redis,
+        tenant: &TenantRef,
+        schema: Arc<IndexSchema>,
+        asked_at: Instant,
+        version: u64,
+    ) -> Source {
+        let keys = self.access.tenant_keys(tenant);
+        let deadline = asked_at + self.evaluator.timeout;
+        Source { tenant: tenant.clone(), redis, keys, schema, asked_at, version: Some(version), deadline }
+    }
+
     async fn open_now(&self, redis: Redis, tenant: &TenantRef, fields: Vec<&str>) -> Result<Opened> {
         let asked_at = Instant::now();
         let stamp = Stamp::of(&redis, &self.access.tenant_keys(tenant)).await?;
@@ -163,7 +176,7 @@ impl Searcher {
         if !stamp.complete {
             return Err(Error::Incomplete);
         }
-        let source = Source { tenant: tenant.clone(), redis, keys, schema, asked_at, version: Some(stamp.version) };
+        let source = self.source(redis, tenant, schema, asked_at, stamp.version);
         Ok(Opened { state, source: Some(source) })
     }
 }

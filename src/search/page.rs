@@ -9,7 +9,7 @@ use super::evaluator::Needs;
 use super::head_start::HeadStart;
 use super::load::Source;
 use super::{Opened, Searcher};
-use crate::columns::{Budget, Columns, Exceeded, RowSet, Window, checksum};
+use crate::columns::{Budget, Columns, Digest, Exceeded, RowSet, Window};
 use crate::error::Result;
 use crate::model::row::{Id, IndexSchema, TenantRef};
 use crate::query::order::{Cursor, Member, Sort};
@@ -21,6 +21,8 @@ use crate::redis::stamp::Stamp;
 
 /// How often a page is evaluated if its rows keep changing before they are fetched.
 const ATTEMPTS: usize = 4;
+/// About a second, for testing one page's rows after the last attempt.
+const RETEST_WORK: usize = 1_000_000_000;
 
 /// The first rows of a listing, at one version of the tenant.
 pub struct Head {
@@ -41,7 +43,7 @@ pub struct Evaluated {
 struct Ranked {
     total: u64,
     ids: Vec<Id>,
-    checksums: Vec<u32>,
+    digests: Vec<Digest>,
     /// The last row's member, if more rows follow.
     last: Option<Member>,
 }
@@ -72,6 +74,8 @@ impl Searcher {
             let facets = query.facets.iter().map(|name| Facet::without_values(name, 0)).collect();
             return Ok(Page { cached: cached.is_some(), state, facets, ..Page::empty(query) });
         };
+        // Without a stamp the page was that of a tenant without rows, which has got its first ones since.
+        let cached = cached.filter(|_| stamp.is_some());
         let early = match head_start {
             Some(head_start) => head_start.finish(&source).await,
             None => None,
@@ -95,14 +99,7 @@ impl Searcher {
             self.evaluator.memory.snapshot(tenant).filter(|snapshot| snapshot.columns.knows_every_field())?;
         let version = snapshot.version;
         let schema = snapshot.columns.schema().clone();
-        let source = Source {
-            tenant: tenant.clone(),
-            redis: redis.clone(),
-            keys: self.access.tenant_keys(tenant),
-            schema: schema.clone(),
-            asked_at: Instant::now(),
-            version: Some(version),
-        };
+        let source = self.source(redis.clone(), tenant, schema.clone(), Instant::now(), version);
         let searcher = self.clone();
         let query = query.clone();
         let cached_version = is_likely_cached.then_some(version);
@@ -158,8 +155,7 @@ impl Searcher {
         cursor: Option<Cursor>,
         cached_version: Option<u64>,
     ) -> Result<Evaluated> {
-        let Listing { filter, sort, .. } = &*query.listing;
-        let needs = Needs { filter, facets: &query.facets, shown: Some(sort.field.as_deref().into_iter().collect()) };
+        let needs = Needs::of_listing(&query.listing, &query.facets);
         let query = query.clone();
         let evaluation = self.evaluator.evaluate(source, needs, move |snapshot, filter, budget| {
             let columns = &snapshot.columns;
@@ -182,8 +178,8 @@ impl Searcher {
         let read = |redis| async move {
             let Opened { state, source } = self.open_now(redis, tenant, listing.fields().collect()).await?;
             let Some(source) = source else { return Ok((state, None)) };
-            let shown = Some(listing.sort.field.as_deref().into_iter().collect());
-            let needs = Needs { filter: &listing.filter, facets: &[], shown };
+            self.note_use(&source.redis, tenant);
+            let needs = Needs::of_listing(listing, &[]);
             let sort = listing.sort.clone();
             let head = self.evaluator.evaluate(&source, needs, move |snapshot, filter, budget| {
                 let columns = &snapshot.columns;
@@ -218,10 +214,13 @@ fn rank_page(
     let mut page = columns.rank(rows, sort, Window { after, skip, take: query.page_size + 1 }, budget)?;
     let has_more = page.len() > query.page_size;
     page.truncate(query.page_size);
+    if !query.ids_only {
+        budget.add_to_reply(page.iter().map(|&row| columns.digest(row).bytes as usize).sum())?;
+    }
     Ok(Ranked {
         total: rows.count_ones(..) as u64,
         ids: page.iter().map(|&row| columns.id(row).into()).collect(),
-        checksums: page.iter().map(|&row| columns.checksum(row)).collect(),
+        digests: page.iter().map(|&row| columns.digest(row)).collect(),
         last: page.last().filter(|_| has_more).map(|&row| columns.member(row, sort, budget)).transpose()?,
     })
 }
@@ -248,11 +247,11 @@ async fn fetch_unchanged(source: &Source, query: &Query, ranked: &Ranked) -> Res
         return Ok(Some(ranked.ids.iter().map(|id| Hit::new(id.to_string(), None)).collect()));
     }
     let documents = rows::documents(&source.redis, &source.keys, &ranked.ids).await?;
-    let hit = |((id, &expected), json): ((&Id, &u32), Option<Vec<u8>>)| {
-        let json = json.filter(|json| checksum(json) == expected)?;
+    let hit = |((id, &expected), json): ((&Id, &Digest), Option<Vec<u8>>)| {
+        let json = json.filter(|json| Digest::of(json) == expected)?;
         Some(Hit::new(id.to_string(), Some(json)))
     };
-    Ok(ranked.ids.iter().zip(&ranked.checksums).zip(documents).map(hit).collect())
+    Ok(ranked.ids.iter().zip(&ranked.digests).zip(documents).map(hit).collect())
 }
 
 /// The page's rows as they are now, without those that have been deleted or no longer meet the conditions.
@@ -261,7 +260,8 @@ async fn fetch_still_matching(source: &Source, query: &Query, ranked: &Ranked) -
     let schema = source.schema.clone();
     let listing = query.listing.clone();
     let testing = tokio::task::spawn_blocking(move || {
-        let matching = Columns::matching_among(&stored, schema, &listing.filter.clauses, &mut Budget::unlimited())?;
+        let matching =
+            Columns::matching_among(&stored, schema, &listing.filter.clauses, &mut Budget::of_work(RETEST_WORK))?;
         let kept = stored.into_iter().enumerate().filter(|(place, _)| matching.contains(*place));
         Ok(kept.map(|(_, (id, copy))| Hit::new(id.into(), copy.map(|copy| copy.json))).collect())
     });

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::model::assert_answers;
 use crate::support::rig::path;
-use crate::support::{Rig, pause, sheets, until};
+use crate::support::{Rig, Setup, pause, sheets, until};
 
 #[test]
 fn slow_queries_time_out_while_probes_and_other_tenants_are_served() {
@@ -97,4 +97,20 @@ fn cached_patterns_that_cost_more_than_an_import_are_dropped_and_still_answered(
     assert_eq!(rig.query(1, &plain)["cached"], true);
     let rows = rig.rows_of(1);
     patterns.iter().take(3).chain([&plain]).for_each(|query| assert_answers(&rows, query, &rig.query(1, query)));
+}
+
+#[test]
+fn a_page_of_documents_past_the_memory_bound_is_refused_cached_or_not() {
+    let mut rig = Setup { index: json!({"unindexed_fields": ["file"]}), ..Setup::default() }.build();
+    for _ in 0..13 {
+        rig.db
+            .run("INSERT INTO sheet_rows (tenant_id, details) VALUES (1, JSON_OBJECT('file', REPEAT('x', 10 << 20)))");
+    }
+    rig.start();
+    let refusal = |rig: &Rig| rig.attempt(&path(1, "query"), Some(&json!({}))).unwrap();
+    let (status, reply) = refusal(&rig);
+    assert_eq!((status, reply["error"]["code"].as_str()), (422, Some("too_costly")));
+    assert_eq!(rig.cached(1, &json!({"ids_only": true}))["total"], 13);
+    assert_eq!(refusal(&rig), (status, reply));
+    assert_eq!(rig.query(1, &json!({"page_size": 1}))["total"], 13);
 }

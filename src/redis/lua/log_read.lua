@@ -7,13 +7,17 @@ local version, batches = ARGV[1], {}
 if version ~= latest and redis.call('TYPE', KEYS[2]).ok ~= 'zset' then return false end
 
 -- The writer has two commits under way at most, so a reader that takes four a call gains on it.
-local entries, weight = 0, 0
+local entries, weight, seen = 0, 0, {}
 while version ~= latest and (entries < 4 or weight < 2000000) do
   local entry = redis.call('ZRANGEBYSCORE', KEYS[2], '(' .. version, '+inf', 'LIMIT', 0, 1)[1]
   if not entry then return false end
-  local before, after, ids = unpack(cjson.decode(entry))
+  local before, after, changed = unpack(cjson.decode(entry))
   if before ~= version then return false end
 
+  local ids = {}
+  for _, id in ipairs(changed) do
+    if not seen[id] then ids[#ids + 1], seen[id] = id, true end
+  end
   for first = 1, #ids, 1000 do
     local some = { unpack(ids, first, math.min(first + 999, #ids)) }
     local documents = redis.call('HMGET', KEYS[3], unpack(some))
