@@ -23,6 +23,7 @@ const MIN_SCAN_BYTES: usize = 256 << 20;
 const RESIDENT_BYTES: usize = 512;
 /// Loads are admitted by their expected size, in units of the ceiling divided by this.
 const LOAD_UNITS: usize = 16;
+const MIN_GROWTH_TO_COLLECT: usize = 2 << 20;
 const SMALL_LOADS_AT_ONCE: usize = 8;
 const RENEWAL: Duration = Duration::from_secs(60);
 /// How long a tenant is taken not to fit before loading it is tried again.
@@ -33,6 +34,8 @@ pub struct Memory {
     used: Arc<AtomicUsize>,
     /// The one unused for longest comes first.
     residents: Mutex<LinkedHashMap<TenantRef, Arc<Resident>>>,
+    /// By how much columns have grown since the allocator last gave memory back.
+    grown: AtomicUsize,
     has_been_full: AtomicBool,
     permits_per_tenant: usize,
     small_loads: Semaphore,
@@ -74,6 +77,7 @@ impl Memory {
         Self {
             ceiling,
             used: Arc::default(),
+            grown: AtomicUsize::new(0),
             residents: Mutex::default(),
             has_been_full: AtomicBool::new(false),
             permits_per_tenant,
@@ -162,8 +166,23 @@ impl Memory {
     pub fn set(&self, charge: &Charge, bytes: usize) {
         let before = charge.bytes.swap(bytes, Relaxed);
         self.used.fetch_add(bytes.wrapping_sub(before), Relaxed);
-        if bytes > before && self.used() > self.ceiling {
+        if bytes <= before {
+            return;
+        }
+        if self.used() > self.ceiling {
             self.evict();
+        }
+        self.note_growth(bytes - before);
+    }
+
+    /// The allocator keeps freed memory for a while. Columns that grow and go would leave it holding several times the
+    /// ceiling, so it is made to give that back as they do.
+    fn note_growth(&self, bytes: usize) {
+        let grown = self.grown.fetch_add(bytes, Relaxed) + bytes;
+        if grown > (self.ceiling / 16).max(MIN_GROWTH_TO_COLLECT) {
+            self.grown.store(0, Relaxed);
+            let is_forced = true;
+            mimalloc::collect(is_forced);
         }
     }
 
