@@ -1,14 +1,14 @@
 //! One field of all the rows: a dictionary, and a list of **cells**, each the code of one value of one row.
 
 use std::borrow::Cow;
-use std::convert::Infallible;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::budget::Budget;
 use super::codes::{Codes, table_of};
-use super::derived::{Derived, Extent};
+use super::derived::Derived;
 use super::dictionary::{Code, Dictionary};
+use super::postings::{Bitmap, Postings};
 use super::{RowSet, bytes_of};
 use crate::model::value::ValueRules;
 
@@ -18,6 +18,10 @@ const SPARSENESS: usize = 8;
 const CELLS_PER_VALUE: usize = 64;
 /// Values that have under one cell in this many are found through their postings, not by a scan.
 const RARITY: usize = 512;
+/// A long column with at most this many values keeps a bitmap for each that is asked for, alone or with a few others.
+const MAX_BITMAPS: usize = 64;
+const MIN_CELLS_FOR_BITMAPS: usize = 2000;
+const MAX_BITMAPS_AT_ONCE: usize = 3;
 
 #[derive(Clone, Default)]
 pub struct Column {
@@ -25,6 +29,8 @@ pub struct Column {
     codes: Codes,
     layout: Layout,
     postings: Derived<Postings>,
+    /// By code.
+    bitmaps: OnceLock<Vec<Derived<Bitmap>>>,
 }
 
 #[derive(Clone)]
@@ -70,6 +76,7 @@ impl Column {
         self.layout = Layout::Sparse { rows: filled.ones().map(|row| row as u32).collect() };
         self.codes = codes;
         self.postings = Derived::default();
+        self.bitmaps = OnceLock::new();
     }
 
     /// Gives a short dictionary's values the codes of their places in natural order.
@@ -85,6 +92,7 @@ impl Column {
         self.codes = (0..self.len()).map(|cell| order.place_of(self.codes.get(cell)) as Code).collect();
         self.dictionary = dictionary;
         self.postings = Derived::default();
+        self.bitmaps = OnceLock::new();
     }
 
     /// Whether no row has two values, and most values have few rows, which postings then find best.
@@ -122,7 +130,12 @@ impl Column {
         match &self.layout {
             Layout::Dense { .. } => {
                 let mut found = self.filled_among(rows).into_owned();
-                self.codes.retain(&mut found, wanted, self.dictionary.len());
+                let has_bitmaps = self.dictionary.len() <= MAX_BITMAPS && self.len() >= MIN_CELLS_FOR_BITMAPS;
+                if has_bitmaps && wanted.len() <= MAX_BITMAPS_AT_ONCE {
+                    self.retain_by_bitmaps(&mut found, wanted);
+                } else {
+                    self.codes.retain(&mut found, wanted, self.dictionary.len());
+                }
                 found
             }
             Layout::Sparse { .. } => {
@@ -136,6 +149,20 @@ impl Column {
                 found
             }
         }
+    }
+
+    fn retain_by_bitmaps(&self, rows: &mut RowSet, wanted: &[Code]) {
+        let bitmaps = self.bitmaps.get_or_init(|| vec![Derived::default(); MAX_BITMAPS]);
+        let bitmap_of = |code: Code| {
+            bitmaps[code as usize]
+                .extended(self.len(), |bitmap| bitmap.extend(&self.codes, code, self.dictionary.len()))
+        };
+        if let &[code] = wanted {
+            return rows.intersect_with(&bitmap_of(code).cells);
+        }
+        let mut any = RowSet::with_capacity(self.len());
+        wanted.iter().for_each(|&code| any.union_with(&bitmap_of(code).cells));
+        rows.intersect_with(&any);
     }
 
     fn look_up(&self, rows: &RowSet, wanted: &[Code]) -> RowSet {
@@ -152,11 +179,7 @@ impl Column {
     }
 
     pub fn postings(&self) -> Arc<Postings> {
-        let Ok(postings) = self.postings.covering(self.len(), |postings| {
-            postings.extend(self);
-            Ok::<_, Infallible>(())
-        });
-        postings
+        self.postings.extended(self.len(), |postings| postings.extend(&self.codes, self.dictionary.len()))
     }
 
     /// The rows that have a value, earlier states of rows included.
@@ -203,43 +226,7 @@ impl Column {
             Layout::Dense { filled, .. } => filled.len() / 8,
             Layout::Sparse { rows } => bytes_of(rows),
         };
-        self.dictionary.bytes() + self.codes.bytes() + layout + self.postings.bytes()
-    }
-}
-
-/// The cells of each code, as a chain from the latest to the first.
-#[derive(Clone, Default)]
-pub struct Postings {
-    latest: Vec<u32>,
-    /// For each cell, the one before it with the same code.
-    previous: Vec<u32>,
-}
-
-impl Postings {
-    const END: u32 = u32::MAX;
-
-    fn extend(&mut self, column: &Column) {
-        self.latest.resize(column.dictionary.len(), Self::END);
-        self.previous.reserve(column.len() - self.previous.len());
-        for cell in self.previous.len()..column.len() {
-            let latest = &mut self.latest[column.codes.get(cell)];
-            self.previous.push(*latest);
-            *latest = cell as u32;
-        }
-    }
-
-    fn cells_of(&self, code: Code) -> impl Iterator<Item = usize> {
-        let cell = |link: &u32| (*link != Self::END).then_some(*link as usize);
-        std::iter::successors(self.latest.get(code as usize).and_then(cell), move |&last| cell(&self.previous[last]))
-    }
-}
-
-impl Extent for Postings {
-    fn covered(&self) -> usize {
-        self.previous.len()
-    }
-
-    fn bytes(&self) -> usize {
-        bytes_of(&self.latest) + bytes_of(&self.previous)
+        let bitmaps: usize = self.bitmaps.get().into_iter().flatten().map(Derived::bytes).sum();
+        self.dictionary.bytes() + self.codes.bytes() + layout + self.postings.bytes() + bitmaps
     }
 }

@@ -1,5 +1,6 @@
 //! What is worked out about a growing list when a query first needs it, and extended when a later one does.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -28,6 +29,15 @@ impl<T: Extent> Derived<T> {
             self.bytes.store(value.bytes(), Ordering::Relaxed);
         }
         Ok(value.clone())
+    }
+
+    /// Like [`Self::covering`], for work that is about one scan and so needs no budget.
+    pub fn extended(&self, length: usize, extend: impl FnOnce(&mut T)) -> Arc<T> {
+        let Ok(value) = self.covering(length, |value| {
+            extend(value);
+            Ok::<_, Infallible>(())
+        });
+        value
     }
 
     pub fn bytes(&self) -> usize {

@@ -16,6 +16,7 @@ mod dictionary;
 mod filter;
 mod folded;
 mod order;
+mod postings;
 mod rank;
 mod staging;
 mod strings;
