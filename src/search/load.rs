@@ -21,8 +21,10 @@ use crate::redis::rows::RowScan;
 const ATTEMPTS: usize = 5;
 /// A load reads the log after this many chunks of rows, so that a burst of changes cannot outrun it.
 const CHUNKS_PER_LOG_READ: usize = 8;
-/// Earlier states of rows are let pile up to this many, or to as many as there are rows.
+/// Earlier states of rows may outnumber the rows by this many, and during a burst of changes by that many.
 const MIN_GARBAGE_ROWS: usize = 1000;
+const BURST_GARBAGE_ROWS: usize = 1_000_000;
+const BURST_ROWS: usize = 100;
 /// Waiting this long for the queries on a snapshot to end is cheaper than copying it.
 const PATIENCE: Duration = Duration::from_millis(10);
 
@@ -92,17 +94,15 @@ pub async fn scan(memory: &Arc<Memory>, source: &Source, projection: Projection)
 
 /// Nothing if the tenant must be loaded instead.
 async fn catch_up(memory: &Arc<Memory>, resident: &Resident, source: &Source) -> Result<Option<Snapshot>> {
-    let is_worth_keeping = |snapshot: &Arc<Snapshot>| {
-        let columns = &snapshot.columns;
-        *columns.schema() == source.schema && columns.added_count() <= 2 * columns.row_count() + MIN_GARBAGE_ROWS
-    };
-    let Some(version) = resident.snapshot().filter(is_worth_keeping).map(|snapshot| snapshot.version) else {
-        return Ok(None);
-    };
+    let usable = resident.snapshot().filter(|snapshot| *snapshot.columns.schema() == source.schema);
+    let Some(version) = usable.map(|snapshot| snapshot.version) else { return Ok(None) };
     // The columns stay in place until there is something to add, so that a Redis that is down does not cost them.
     let mut log = LogReader::new(source, version);
     let Some(first_rows) = log.next().await? else { return Ok(None) };
     let Some(snapshot) = resident.take_snapshot() else { return Ok(None) };
+    if has_too_much_garbage(&snapshot.columns, first_rows.len(), memory) {
+        return Ok(None);
+    }
     let (columns, charge) = into_parts(memory, snapshot).await?;
 
     let filling = Filler { columns, charge, limit: memory.ceiling(), projection: None }.start(memory);
@@ -112,6 +112,15 @@ async fn catch_up(memory: &Arc<Memory>, resident: &Resident, source: &Source) ->
     }
     let filler = filling.finish().await?;
     Ok(log.has_reached(&filler.columns).then(|| log.seal(filler)))
+}
+
+/// Whether to be rid of the earlier states of rows by loading the tenant again.
+fn has_too_much_garbage(columns: &Columns, changed_rows: usize, memory: &Memory) -> bool {
+    let rows = columns.row_count();
+    let garbage = columns.added_count() - rows;
+    // During a burst Redis is busy and a load slow, so the load is put off for as long as there is room.
+    let is_put_off = changed_rows >= BURST_ROWS && columns.bytes() < memory.load_limit();
+    garbage > rows + if is_put_off { BURST_GARBAGE_ROWS } else { MIN_GARBAGE_ROWS }
 }
 
 /// Takes a snapshot apart, or copies it if a slow query is still reading it.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::model::assert_answers;
 use crate::support::rig::path;
-use crate::support::{Rig, Setup, pause, sheets, until};
+use crate::support::{Rig, Setup, pause, sheets};
 
 #[test]
 fn slow_queries_time_out_while_probes_and_other_tenants_are_served() {
@@ -58,26 +58,34 @@ fn idle_and_half_sent_connections_are_dropped() {
 }
 
 #[test]
-fn a_page_script_caller_gets_its_page_while_a_bulk_delete_keeps_emptying_it() {
+fn a_page_script_caller_gets_its_page_while_a_bulk_change_keeps_emptying_it() {
+    const ROWS: u64 = 20_000;
     let mut rig = Rig::new();
-    rig.db.run(
-        "SET cte_max_recursion_depth = 150000; INSERT INTO sheet_rows (tenant_id, details) \
-         WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 150000) \
-         SELECT 1, JSON_OBJECT('k', n % 7) FROM numbers",
-    );
+    rig.db.insert(1, &Vec::from_iter((0..ROWS).map(|n| json!({"k": n % 7, "n": n}))));
     rig.start();
-    rig.query(1, &json!({}));
-    rig.db.run("DELETE FROM sheet_rows ORDER BY id");
-    until(60, || rig.redis().get::<u32>("HLEN fs:{sheet:1}:rows") < 150_000);
+    // Each commit moves the first rows of this order to its end, for as long as the caller has no page.
+    let by_n = json!({"sort": {"field": "n"}});
+    let rotation =
+        format!("UPDATE sheet_rows SET details = JSON_SET(details, '$.n', details->'$.n' + {ROWS}) ORDER BY id");
+    let mut db = rig.mysql.connect();
+    (0..3).for_each(|_| db.run(&rotation));
+    let rig = &rig;
+    let ((total, ids), reply) = std::thread::scope(|scope| {
+        let caller = scope.spawn(|| {
+            let page = rig.page_script(1, &by_n, 20);
+            (page, rig.query(1, &json!({"sort": {"field": "n"}, "filter": {"k": 3}})))
+        });
+        while !caller.is_finished() {
+            db.run(&rotation);
+        }
+        caller.join().unwrap()
+    });
 
-    let oldest_first = json!({"sort": {"descending": false}});
-    let (total, ids) = rig.page_script(1, &oldest_first, 20);
-    assert!(total > 0, "the page came only after the change");
-    assert_eq!(ids, Vec::from_iter((150_001 - total..).take(20).map(|id| id.to_string())));
-
-    // Over HTTP, rows that are deleted faster than they can be fetched are left out.
-    let reply = rig.query(1, &json!({"sort": {"descending": false}, "filter": {"k": 3}}));
-    assert!(reply["rows"].as_array().unwrap().iter().all(|row| row["details"] == json!({"k": 3})), "{reply}");
+    assert_eq!(total, ROWS);
+    let first: u64 = ids[0].parse().unwrap();
+    assert_eq!(ids, Vec::from_iter((0..20).map(|place| (1 + (first - 1 + place) % ROWS).to_string())));
+    let rows = reply["rows"].as_array().unwrap();
+    assert!(rows.len() == 20 && rows.iter().all(|row| row["details"]["k"] == 3), "{reply}");
 }
 
 #[test]
