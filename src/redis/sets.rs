@@ -36,16 +36,18 @@ pub struct Cursor {
     key: String,
     position: Option<Text>,
     count: usize,
+    /// Whether each read goes by the size of the last one's items.
+    adapts: bool,
 }
 
 impl Cursor {
     pub fn new(command: &'static str, key: String) -> Self {
-        Self { command, key, position: Some("0".into()), count: CHUNK }
+        Self { command, key, position: Some("0".into()), count: CHUNK, adapts: false }
     }
 
-    /// A hash holds documents of any size, so each read goes by the size of the last one's.
+    /// A hash holds documents of any size.
     pub fn of_hash(key: String) -> Self {
-        Self { count: FIRST_HASH_READ, ..Self::new("HSCAN", key) }
+        Self { count: FIRST_HASH_READ, adapts: true, ..Self::new("HSCAN", key) }
     }
 
     pub async fn next(&mut self, redis: &Redis) -> Result<Option<std::vec::IntoIter<Value>>> {
@@ -54,7 +56,7 @@ impl Cursor {
         let mut reply = items(redis.run(command.arg("COUNT").arg(self.count)).await?);
         self.position = reply.next().map(text).filter(|position| position != "0");
         let chunk = reply.next().map(items);
-        if let Some(entries) = chunk.as_ref().filter(|entries| self.command == "HSCAN" && entries.len() > 0) {
+        if let Some(entries) = chunk.as_ref().filter(|entries| self.adapts && entries.len() > 0) {
             self.count = fitting_count(entries.as_slice());
         }
         Ok(chunk)

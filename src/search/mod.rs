@@ -3,7 +3,9 @@
 //! Every process does this the same way, whether or not it leads.
 
 mod evaluator;
+mod fetch;
 mod filler;
+mod head;
 mod head_start;
 mod load;
 mod memory;
@@ -18,7 +20,7 @@ use self::evaluator::{Evaluator, Needs};
 use self::head_start::RecentListings;
 use self::load::Source;
 
-pub(crate) use self::page::Head;
+pub(crate) use self::head::Head;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::model::row::{IndexSchema, Tenant, TenantRef};

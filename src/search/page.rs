@@ -1,36 +1,25 @@
 //! One page of rows. The columns say which rows, and only their documents are fetched from Redis.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use tokio_util::task::AbortOnDropHandle;
 
 use super::evaluator::Needs;
+use super::fetch::{self, Ranked};
 use super::head_start::HeadStart;
 use super::load::Source;
 use super::{Opened, Searcher};
-use crate::columns::{Budget, Columns, Digest, Exceeded, RowSet, Window};
+use crate::columns::{Budget, Columns, Exceeded, RowSet, Window};
 use crate::error::Result;
-use crate::model::row::{Id, IndexSchema, TenantRef};
-use crate::query::order::{Cursor, Member, Sort};
-use crate::query::{Facet, Hit, Listing, Page, Query, State};
+use crate::model::row::TenantRef;
+use crate::query::order::Cursor;
+use crate::query::{Facet, Page, Query};
 use crate::redis::connection::Redis;
 use crate::redis::pages::{self, CachedPage};
-use crate::redis::rows;
 use crate::redis::stamp::Stamp;
 
 /// How often a page is evaluated if its rows keep changing before they are fetched.
 const ATTEMPTS: usize = 4;
-/// About a second, for testing one page's rows after the last attempt.
-const RETEST_WORK: usize = 1_000_000_000;
-
-/// The first rows of a listing, at one version of the tenant.
-pub struct Head {
-    pub total: u64,
-    pub members: Vec<Member>,
-    pub version: u64,
-    pub schema: Arc<IndexSchema>,
-}
 
 /// All that the columns say about a page.
 pub struct Evaluated {
@@ -38,14 +27,6 @@ pub struct Evaluated {
     facets: Vec<Facet>,
     /// Nothing if the cached page is of the same version.
     ranked: Option<Ranked>,
-}
-
-struct Ranked {
-    total: u64,
-    ids: Vec<Id>,
-    digests: Vec<Digest>,
-    /// The last row's member, if more rows follow.
-    last: Option<Member>,
 }
 
 impl Searcher {
@@ -129,8 +110,8 @@ impl Searcher {
                 let cached = cached.expect("rows go unranked only beside a cached page");
                 return Ok(Page { facets, ..cached_reply(query, cached) });
             };
-            let rows = match fetch_unchanged(&source, query, &ranked).await? {
-                None if attempt == ATTEMPTS => Some(fetch_still_matching(&source, query, &ranked).await?),
+            let rows = match fetch::unchanged(&source, query, &ranked).await? {
+                None if attempt == ATTEMPTS => Some(fetch::still_matching(&source, query, &ranked).await?),
                 rows => rows,
             };
             if let Some(rows) = rows {
@@ -167,31 +148,6 @@ impl Searcher {
         });
         evaluation.await
     }
-
-    /// The first `length` rows of a listing, for a cached page. A tenant without rows has no head.
-    pub(crate) async fn head(
-        &self,
-        tenant: &TenantRef,
-        listing: &Listing,
-        length: usize,
-    ) -> Result<(State, Option<Head>)> {
-        let read = |redis| async move {
-            let Opened { state, source } = self.open_now(redis, tenant, listing.fields().collect()).await?;
-            let Some(source) = source else { return Ok((state, None)) };
-            self.note_use(&source.redis, tenant);
-            let needs = Needs::of_listing(listing, &[]);
-            let sort = listing.sort.clone();
-            let head = self.evaluator.evaluate(&source, needs, move |snapshot, filter, budget| {
-                let columns = &snapshot.columns;
-                let rows = columns.filter(&filter.clauses, budget)?;
-                let members = first_members(columns, &rows, &sort, length, budget)?;
-                let total = rows.count_ones(..) as u64;
-                Ok(Head { total, members, version: snapshot.version, schema: columns.schema().clone() })
-            });
-            Ok((state, Some(head.await?)))
-        };
-        self.access.retrying(read).await
-    }
 }
 
 fn cached_reply(query: &Query, cached: CachedPage) -> Page {
@@ -223,47 +179,4 @@ fn rank_page(
         digests: page.iter().map(|&row| columns.digest(row)).collect(),
         last: page.last().filter(|_| has_more).map(|&row| columns.member(row, sort, budget)).transpose()?,
     })
-}
-
-fn first_members(
-    columns: &Columns,
-    rows: &RowSet,
-    sort: &Sort,
-    take: usize,
-    budget: &mut Budget,
-) -> Result<Vec<Member>, Exceeded> {
-    let mut members = Vec::new();
-    for row in columns.rank(rows, sort, Window { after: None, skip: 0, take }, budget)? {
-        let member = columns.member(row, sort, budget)?;
-        budget.add_to_reply(member.len())?;
-        members.push(member);
-    }
-    Ok(members)
-}
-
-/// The page's rows; nothing if one of them is no longer as it was evaluated.
-async fn fetch_unchanged(source: &Source, query: &Query, ranked: &Ranked) -> Result<Option<Vec<Hit>>> {
-    if query.ids_only {
-        return Ok(Some(ranked.ids.iter().map(|id| Hit::new(id.to_string(), None)).collect()));
-    }
-    let documents = rows::documents(&source.redis, &source.keys, &ranked.ids).await?;
-    let hit = |((id, &expected), json): ((&Id, &Digest), Option<Vec<u8>>)| {
-        let json = json.filter(|json| Digest::of(json) == expected)?;
-        Some(Hit::new(id.to_string(), Some(json)))
-    };
-    Ok(ranked.ids.iter().zip(&ranked.digests).zip(documents).map(hit).collect())
-}
-
-/// The page's rows as they are now, without those that have been deleted or no longer meet the conditions.
-async fn fetch_still_matching(source: &Source, query: &Query, ranked: &Ranked) -> Result<Vec<Hit>> {
-    let stored = rows::stored(&source.redis, &source.keys, &source.schema, &ranked.ids).await?;
-    let schema = source.schema.clone();
-    let listing = query.listing.clone();
-    let testing = tokio::task::spawn_blocking(move || {
-        let matching =
-            Columns::matching_among(&stored, schema, &listing.filter.clauses, &mut Budget::of_work(RETEST_WORK))?;
-        let kept = stored.into_iter().enumerate().filter(|(place, _)| matching.contains(*place));
-        Ok(kept.map(|(_, (id, copy))| Hit::new(id.into(), copy.map(|copy| copy.json))).collect())
-    });
-    testing.await?
 }
