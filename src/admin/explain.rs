@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::model::row::{Id, REASON, Stale, Tenant};
-use crate::model::terms::LINK_MARK;
+use crate::model::terms::FOREIGN_KEY_MARK;
 use crate::mysql::db::Db;
 use crate::mysql::select::reread;
 use crate::mysql::table::Table;
@@ -41,7 +41,7 @@ pub async fn explain(access: &Access, index: &str, tenant: &str, id: &str) -> Re
     terms.sort_unstable();
     terms.dedup();
     let differences = inspect::differences(&redis, &keys, &id, expected, &terms).await?;
-    terms.retain(|(field, _)| !field.starts_with(LINK_MARK));
+    terms.retain(|(field, _)| !field.starts_with(FOREIGN_KEY_MARK));
     let found = inspect::presence(&redis, &keys, &id, &terms).await?.terms;
     let sets = terms.iter().zip(found).map(|(&term, found)| Membership {
         key: keys.search(term),

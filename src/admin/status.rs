@@ -11,7 +11,7 @@ use crate::query::State;
 use crate::redis::access::Access;
 use crate::redis::connection::Redis;
 
-pub use crate::redis::index_meta::Progress;
+pub use crate::redis::index_meta::RepairProgress;
 use crate::redis::index_meta::{self, Summary};
 use crate::redis::keys::IndexKeys;
 use crate::redis::{rows, sets};
@@ -33,7 +33,7 @@ pub struct IndexStatus {
     pub leader: Option<String>,
     pub position: Option<String>,
     pub lag_seconds: Option<f64>,
-    pub reconcile: Option<Progress>,
+    pub reconcile: Option<RepairProgress>,
     pub problem: Option<String>,
     pub rows: u64,
     pub tenants: usize,
@@ -134,7 +134,7 @@ async fn largest_fields(redis: &Redis, keys: &IndexKeys, tenants: &[TenantSize])
 }
 
 async fn odd_rows(redis: &Redis, keys: &IndexKeys) -> Result<BTreeMap<String, OddRows>> {
-    let (keys, mut odd) = (keys.tenant(&Tenant::Notes), BTreeMap::new());
+    let (keys, mut odd) = (keys.tenant(&Tenant::SkippedRows), BTreeMap::new());
     for reason in sets::members(redis, keys.options(REASON)).await? {
         let (count, ids) = sets::examples(redis, &keys.search((REASON, &reason)), EXAMPLES).await?;
         odd.insert(reason.into(), OddRows { count, ids });

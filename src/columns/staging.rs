@@ -6,7 +6,7 @@
 use super::Fields;
 use super::column::Column;
 use super::strings::Strings;
-use crate::model::terms::{LINK_MARK, TermSink};
+use crate::model::terms::{FOREIGN_KEY_MARK, TermSink};
 
 pub struct Staging<'a> {
     fields: &'a mut Fields,
@@ -41,7 +41,7 @@ impl<'a> Staging<'a> {
     }
 
     fn add_field(&mut self, field: &str) -> Option<usize> {
-        if !self.takes_new_fields || field.starts_with(LINK_MARK) {
+        if !self.takes_new_fields || field.starts_with(FOREIGN_KEY_MARK) {
             return None;
         }
         self.fields.insert(field.into(), Some(Column::default()));

@@ -30,17 +30,17 @@ pub struct IndexCheckpoint {
     pub settings: String,
     pub schema: String,
     pub built: bool,
-    pub owed: Option<Owed>,
+    pub owed: Option<PendingRepair>,
 }
 
 /// A reconcile that has not finished.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Owed {
+pub struct PendingRepair {
     pub scope: Scope,
     pub cause: Cause,
 }
 
-impl Owed {
+impl PendingRepair {
     pub fn all(cause: Cause) -> Self {
         Self { scope: Scope::All, cause }
     }

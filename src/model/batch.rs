@@ -10,10 +10,10 @@ use super::row::{Change, Id, Row, Tenant};
 use super::{HashMap, HashSet};
 
 /// In the order of arrival, since Redis appends rising ids fastest.
-pub type Rows = IndexMap<Id, Option<Arc<Row>>, RandomState>;
+pub type TenantRows = IndexMap<Id, Option<Arc<Row>>, RandomState>;
 
 #[derive(Debug, Default)]
-pub struct Batch(pub HashMap<Tenant, Rows>);
+pub struct Batch(pub HashMap<Tenant, TenantRows>);
 
 impl Batch {
     /// `has_notes` tells whether the index has ever held a note, which any row might have to give up.
@@ -26,7 +26,7 @@ impl Batch {
             }
             has_notes |= record.note.is_some();
             if has_notes {
-                batch.put(Tenant::Notes, &record.id, record.note);
+                batch.put(Tenant::SkippedRows, &record.id, record.note);
             }
             if let Some((tenant, row)) = record.row {
                 batch.put(tenant, &record.id, Some(row));
@@ -47,7 +47,7 @@ pub type Round = Vec<(Tenant, Vec<Delta>)>;
 /// leaves its old tenant in an earlier phase than it joins the new one, so that it never shows under both.
 pub fn phases(mut deltas: Round) -> Vec<Round> {
     let is_removal = |delta: &Delta| delta.new.is_none();
-    let named = || deltas.iter().filter(|(tenant, _)| *tenant != Tenant::Notes).flat_map(|(_, deltas)| deltas);
+    let named = || deltas.iter().filter(|(tenant, _)| *tenant != Tenant::SkippedRows).flat_map(|(_, deltas)| deltas);
     let removed: HashSet<_> =
         named().filter(|delta| deltas.len() > 1 && is_removal(delta)).map(|delta| &delta.id).collect();
     if removed.is_empty() || !named().any(|delta| !is_removal(delta) && removed.contains(&delta.id)) {

@@ -24,7 +24,7 @@ pub const REASON: &str = "reason";
 pub enum Tenant {
     Named(Text),
     /// Holds a note for each odd or skipped row. As a tenant, they are fenced and reconciled like any rows.
-    Notes,
+    SkippedRows,
 }
 
 impl Tenant {
@@ -38,13 +38,13 @@ impl Tenant {
     pub fn escaped(&self) -> Text {
         match self {
             Self::Named(name) => escape(name),
-            Self::Notes => Self::NOTES.into(),
+            Self::SkippedRows => Self::NOTES.into(),
         }
     }
 
     pub fn from_escaped(escaped: &str) -> Self {
         match escaped {
-            Self::NOTES => Self::Notes,
+            Self::NOTES => Self::SkippedRows,
             _ => Self::named(&percent_decode_str(escaped).decode_utf8_lossy()),
         }
     }
@@ -66,7 +66,7 @@ impl fmt::Display for Tenant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Named(name) => write!(f, "tenant {name:?}"),
-            Self::Notes => f.write_str("the skipped rows"),
+            Self::SkippedRows => f.write_str("the skipped rows"),
         }
     }
 }
@@ -237,10 +237,10 @@ impl Note {
         }
     }
 
-    pub fn row(self, id: &Id, score: f64, links: &[(Text, Text)]) -> Arc<Row> {
+    pub fn row(self, id: &Id, score: f64, foreign_keys: &[(Text, Text)]) -> Arc<Row> {
         let json = format!(r#"{{"{REASON}":"{}"}}"#, self.reason()).into_bytes();
         let document = Document::from_json(&json, &FieldRules::default()).expect("a note is an object");
-        Arc::new(Row::new(id.clone(), score, document, links))
+        Arc::new(Row::new(id.clone(), score, document, foreign_keys))
     }
 }
 
@@ -260,7 +260,7 @@ impl Record {
     /// The rows to hold, each with its tenant.
     pub fn entries(&self) -> impl Iterator<Item = (&Tenant, &Arc<Row>)> {
         let row = self.row.iter().map(|(tenant, row)| (tenant, row));
-        row.chain(self.note.iter().map(|note| (&Tenant::Notes, note)))
+        row.chain(self.note.iter().map(|note| (&Tenant::SkippedRows, note)))
     }
 
     pub fn is_same(&self, other: &Self) -> bool {

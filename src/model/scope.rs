@@ -20,7 +20,11 @@ impl Scope {
     pub fn of(tenants: impl IntoIterator<Item = Tenant>) -> Self {
         let tenants: BTreeSet<_> = tenants.into_iter().collect();
         // No WHERE clause finds the skipped rows.
-        if tenants.len() > MAX_TENANTS || tenants.contains(&Tenant::Notes) { Self::All } else { Self::Tenants(tenants) }
+        if tenants.len() > MAX_TENANTS || tenants.contains(&Tenant::SkippedRows) {
+            Self::All
+        } else {
+            Self::Tenants(tenants)
+        }
     }
 
     /// One tenant, or all of them.

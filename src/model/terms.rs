@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 /// Starts the name of a field that holds a foreign key, so that a cascade can find its rows.
 /// Real names are trimmed, so none starts with it.
-pub const LINK_MARK: char = ' ';
+pub const FOREIGN_KEY_MARK: char = ' ';
 
 pub type Term<'a> = (&'a str, &'a str);
 

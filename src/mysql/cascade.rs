@@ -51,7 +51,7 @@ pub struct Cascade {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Reach {
     Tenant { key: usize },
-    Linked { key: usize, column: usize },
+    ForeignKey { key: usize, column: usize },
     Unknown,
 }
 
@@ -127,10 +127,10 @@ fn reach(table: &Table, path: &[ForeignKey], ancestor_columns: &[Column]) -> Rea
         let (key, column) = (place_of(ancestor_columns, top?)?, place_of(&table.columns, name)?);
         match table.columns[column].kind {
             Kind::Integer { .. } if table.tenant == Some(column) => Some(Reach::Tenant { key }),
-            ref kind => kind.is_key().then_some(Reach::Linked { key, column }),
+            ref kind => kind.is_key().then_some(Reach::ForeignKey { key, column }),
         }
     };
-    let is_tenant = |reach: &Reach| !matches!(reach, Reach::Linked { column, .. } if table.tenant != Some(*column));
+    let is_tenant = |reach: &Reach| !matches!(reach, Reach::ForeignKey { column, .. } if table.tenant != Some(*column));
     // Such a key can bring rows back, and Redis knows nothing of those.
     let revives = |name: &String| {
         table.config.soft_delete_column.as_ref().is_some_and(|column| column.eq_ignore_ascii_case(name))

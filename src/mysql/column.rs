@@ -229,7 +229,7 @@ impl Column {
     }
 
     /// Equal for values that a foreign key may take as equal; nothing where the collation would have to say.
-    pub fn link_value(&self, value: &str) -> Option<Text> {
+    pub fn foreign_key_value(&self, value: &str) -> Option<Text> {
         let is_plain = value.bytes().all(|byte| byte.is_ascii_graphic());
         (self.kind.is_key() && is_plain).then(|| value.to_ascii_lowercase().into())
     }

@@ -1,7 +1,7 @@
 //! What a source hands over: the binlog and the outbox speak this one language.
 
 use super::outbox::Receipt;
-use crate::coordination::checkpoint::Owed;
+use crate::coordination::checkpoint::PendingRepair;
 use crate::model::Text;
 use crate::model::position::Position;
 use crate::model::row::{Change, Stale};
@@ -34,7 +34,7 @@ pub struct IndexFeed {
     pub stale: Vec<Stale>,
     /// The rows with these values in their link fields were reached by a cascade.
     pub cascades: Vec<(Text, Text)>,
-    pub owed: Option<Owed>,
+    pub owed: Option<PendingRepair>,
 }
 
 /// What has been achieved once Redis holds the feed.
@@ -60,7 +60,7 @@ impl Feed {
         }
     }
 
-    pub fn owe(&mut self, index: usize, owed: Owed) {
+    pub fn owe(&mut self, index: usize, owed: PendingRepair) {
         let earlier = &mut self.indexes[index].owed;
         *earlier = Some(owed.and(earlier.take()));
     }

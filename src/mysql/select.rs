@@ -70,7 +70,7 @@ impl<'a> Walk<'a> {
                 let column = &table.columns[place];
                 let condition = |tenant: &Tenant| match tenant {
                     Tenant::Named(name) => Some(format!("{} = {}", identifier(&column.name), column.literal(name)?)),
-                    Tenant::Notes => None,
+                    Tenant::SkippedRows => None,
                 };
                 tenants.iter().filter_map(condition).collect()
             }

@@ -13,12 +13,12 @@ use crate::error::{Error, Result};
 use crate::model::document::{Document, FieldRules, Flaw};
 use crate::model::pattern::Pattern;
 use crate::model::row::{Id, IdKind, IndexSchema, MAX_TENANT_BYTES, Note, Record, Row, SINGLE_TENANT, Tenant};
-use crate::model::terms::LINK_MARK;
+use crate::model::terms::FOREIGN_KEY_MARK;
 use crate::model::text::{normalize, parse_double};
 use crate::model::{Text, fingerprint};
 
-/// The link value of keys that only their collation can compare. Every cascade looks at these rows too.
-pub const ANY_LINK: &str = " ";
+/// Stands for foreign keys that only their collation can compare. Every cascade looks at these rows too.
+pub const ANY_FOREIGN_KEY: &str = " ";
 
 const FIRST_BATCH_ROWS: usize = 64;
 
@@ -33,7 +33,7 @@ pub struct Table {
     order: Option<usize>,
     soft_delete: Option<usize>,
     fields: Vec<(Text, usize)>,
-    links: Vec<(Text, usize)>,
+    foreign_keys: Vec<(Text, usize)>,
     pub cascades: Vec<Cascade>,
     pub schema: IndexSchema,
     pub tenant_is_indexed: bool,
@@ -48,15 +48,15 @@ impl Table {
         table.read_keys(db).await?;
         table.cascades = cascade::load(db, &table).await?;
         if source == SourceKind::Binlog {
-            let linked = table.cascades.iter().filter_map(|cascade| match cascade.reach {
-                Reach::Linked { column, .. } => Some(column),
+            let followed = table.cascades.iter().filter_map(|cascade| match cascade.reach {
+                Reach::ForeignKey { column, .. } => Some(column),
                 _ => None,
             });
-            table.links = linked.map(|column| (table.link_field(column), column)).collect();
-            table.links.sort();
-            table.links.dedup();
+            table.foreign_keys = followed.map(|column| (table.foreign_key_field(column), column)).collect();
+            table.foreign_keys.sort();
+            table.foreign_keys.dedup();
         }
-        table.schema.has_columns = !(table.fields.is_empty() && table.links.is_empty());
+        table.schema.has_columns = !(table.fields.is_empty() && table.foreign_keys.is_empty());
         Ok(table)
     }
 
@@ -115,7 +115,7 @@ impl Table {
             order: order.transpose()?,
             soft_delete: soft_delete.transpose()?,
             fields,
-            links: Vec::new(),
+            foreign_keys: Vec::new(),
             cascades: Vec::new(),
             schema,
             tenant_is_indexed: false,
@@ -159,13 +159,13 @@ impl Table {
         fingerprint(&(&self.columns, &self.cascades))
     }
 
-    pub fn link_field(&self, column: usize) -> Text {
-        format_compact!("{LINK_MARK}{}", self.columns[column].name)
+    pub fn foreign_key_field(&self, column: usize) -> Text {
+        format_compact!("{FOREIGN_KEY_MARK}{}", self.columns[column].name)
     }
 
     /// The columns that a record needs besides the id and the document.
     pub fn cells(&self) -> Vec<usize> {
-        let named = self.fields.iter().chain(&self.links).map(|(_, column)| *column);
+        let named = self.fields.iter().chain(&self.foreign_keys).map(|(_, column)| *column);
         let mut cells: Vec<_> =
             [self.tenant, self.order, self.soft_delete].into_iter().flatten().chain(named).collect();
         cells.sort_unstable();
@@ -193,23 +193,27 @@ impl Table {
             Some(order) => cell(order).map_or(0.0, |value| self.columns[order].score(&value)),
             None => self.schema.implied_score(&id),
         };
-        let links = self.links.iter().filter_map(|(name, column)| {
-            Some((name.clone(), self.columns[*column].link_value(&cell(*column)?).unwrap_or(ANY_LINK.into())))
+        let foreign_keys = self.foreign_keys.iter().filter_map(|(name, column)| {
+            Some((
+                name.clone(),
+                self.columns[*column].foreign_key_value(&cell(*column)?).unwrap_or(ANY_FOREIGN_KEY.into()),
+            ))
         });
-        let links: Vec<_> = links.collect();
-        let skipped = |note: Note| Record { note: Some(note.row(&id, score, &links)), row: None, id: id.clone() };
+        let foreign_keys: Vec<_> = foreign_keys.collect();
+        let skipped =
+            |note: Note| Record { note: Some(note.row(&id, score, &foreign_keys)), row: None, id: id.clone() };
         let (tenant, document, note) = match (self.tenant_of(self.tenant.and_then(&cell)), document) {
             (Err(note), _) => return skipped(note),
             (Ok(tenant), Ok(document)) => (tenant, document, None),
             (Ok(tenant), Err(flaw @ Flaw::NotAnObject)) => {
-                (tenant, Document::null(), Some(Note::Document(flaw).row(&id, score, &links)))
+                (tenant, Document::null(), Some(Note::Document(flaw).row(&id, score, &foreign_keys)))
             }
             (Ok(_), Err(flaw)) => return skipped(Note::Document(flaw)),
         };
         let fields = self.fields.iter().filter_map(|(name, column)| {
             Some((name.clone(), Text::from(normalize(&cell(*column)?)))).filter(|(_, value)| !value.is_empty())
         });
-        let row = Row::new(id.clone(), score, document, &fields.chain(links).collect::<Vec<_>>());
+        let row = Row::new(id.clone(), score, document, &fields.chain(foreign_keys).collect::<Vec<_>>());
         Record { id, row: Some((tenant, Arc::new(row))), note }
     }
 

@@ -93,7 +93,7 @@ impl Commands {
         let fields = diff.joined.0.keys().map(|field| (keys.list_of(field), field));
         let (public, private): (Vec<_>, Vec<_>) = fields.partition(|(list, _)| *list == keys.fields());
         self.push_each("SADD", keys.fields(), public.iter().map(|(_, field)| field));
-        self.push_each("SADD", keys.links(), private.iter().map(|(_, field)| field));
+        self.push_each("SADD", keys.foreign_keys(), private.iter().map(|(_, field)| field));
         self.leave(keys, &diff.left, &diff.joined);
     }
 

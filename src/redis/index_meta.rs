@@ -17,7 +17,7 @@ use crate::query::State;
 /// The version of the key layout.
 pub const LAYOUT: u32 = 1;
 /// How long a sign of life holds. It is shorter than the lease, so that it ends before a standby starts.
-pub const BEAT_SECONDS: u64 = 4;
+pub const STATUS_SECONDS: u64 = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Meta {
@@ -43,7 +43,7 @@ pub struct Origin {
 
 /// The leader's report. It expires, so its absence means that there is no leader.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Beat {
+pub struct LeaderStatus {
     pub state: State,
     pub leader: String,
     pub position: Option<String>,
@@ -51,13 +51,13 @@ pub struct Beat {
     pub cached_pages: usize,
     /// Every `wait` with a ticket up to this one is over.
     pub ticket: u64,
-    pub reconcile: Option<Progress>,
+    pub reconcile: Option<RepairProgress>,
     pub problem: Option<String>,
 }
 
 /// How far a reconcile has got.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Progress {
+pub struct RepairProgress {
     pub cause: Cause,
     pub rows: u64,
     pub estimated_rows: u64,
@@ -66,7 +66,7 @@ pub struct Progress {
 #[derive(Clone, Debug)]
 pub struct Summary {
     pub meta: Option<Meta>,
-    pub beat: Option<Beat>,
+    pub beat: Option<LeaderStatus>,
     pub tickets: u64,
     pub stamp: Option<Stamp>,
 }
@@ -74,14 +74,14 @@ pub struct Summary {
 impl Summary {
     pub async fn read(redis: &Redis, keys: &IndexKeys) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Layout {
+        struct LayoutOnly {
             layout: u32,
         }
         let others = ["beat", "tickets", "stamp"].map(|leaf| keys.meta(leaf));
         let mut reply = items(redis.run(&with("MGET", keys.meta("meta"), others)).await?);
         let [meta, beat, tickets, stamp] = [(); 4].map(|()| reply.next().unwrap_or_default());
         let meta = bytes(meta).unwrap_or_default();
-        if serde_json::from_slice(&meta).is_ok_and(|Layout { layout }| layout > LAYOUT) {
+        if serde_json::from_slice(&meta).is_ok_and(|LayoutOnly { layout }| layout > LAYOUT) {
             return Err(Error::Setup(format!("a later facetsync built the index {:?}; upgrade this one", keys.name)));
         }
         Ok(Self {
@@ -137,11 +137,11 @@ impl IndexMeta {
     }
 
     /// `state` is for those who read the public keys directly.
-    pub async fn publish(&mut self, state: State, meta: &Meta, beat: &Beat) -> Result<()> {
+    pub async fn publish(&mut self, state: State, meta: &Meta, beat: &LeaderStatus) -> Result<()> {
         self.commit(vec![
             with("SET", self.keys.state(), [state.as_str()]),
             with("SET", self.keys.meta("meta"), [to_json(meta)]),
-            with("SET", self.keys.meta("beat"), [to_json(beat), "EX".into(), BEAT_SECONDS.to_string()]),
+            with("SET", self.keys.meta("beat"), [to_json(beat), "EX".into(), STATUS_SECONDS.to_string()]),
         ])
         .await
     }

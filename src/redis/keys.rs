@@ -1,7 +1,7 @@
 //! The names of all keys; `docs/keys.md` describes them.
 
 use crate::model::row::{Tenant, escape};
-use crate::model::terms::{LINK_MARK, Term};
+use crate::model::terms::{FOREIGN_KEY_MARK, Term};
 
 pub fn requests_channel(prefix: &str) -> String {
     format!("{prefix}:requests")
@@ -32,9 +32,9 @@ impl IndexKeys {
         let Self { prefix, name } = self;
         let base = match tenant {
             Tenant::Named(_) => format!("{prefix}:{{{name}:{}}}", tenant.escaped()),
-            Tenant::Notes => format!("{prefix}:notes:{{{name}}}"),
+            Tenant::SkippedRows => format!("{prefix}:notes:{{{name}}}"),
         };
-        TenantKeys { base, are_notes: *tenant == Tenant::Notes }
+        TenantKeys { base, are_skipped_rows: *tenant == Tenant::SkippedRows }
     }
 }
 
@@ -42,7 +42,7 @@ impl IndexKeys {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TenantKeys {
     base: String,
-    pub are_notes: bool,
+    pub are_skipped_rows: bool,
 }
 
 impl TenantKeys {
@@ -75,22 +75,22 @@ impl TenantKeys {
     }
 
     /// Like `fields`, for the private fields that hold foreign keys.
-    pub fn links(&self) -> String {
+    pub fn foreign_keys(&self) -> String {
         self.key("links", "")
     }
 
     /// The set that lists `field`.
     pub fn list_of(&self, field: &str) -> String {
-        if field.starts_with(LINK_MARK) { self.links() } else { self.fields() }
+        if field.starts_with(FOREIGN_KEY_MARK) { self.foreign_keys() } else { self.fields() }
     }
 
     pub fn options(&self, field: &str) -> String {
-        self.key(if field.starts_with(LINK_MARK) { "link-option:" } else { "option:" }, &escape(field))
+        self.key(if field.starts_with(FOREIGN_KEY_MARK) { "link-option:" } else { "option:" }, &escape(field))
     }
 
     /// What the search sets of `field` start with.
     pub fn search_prefix(&self, field: &str) -> String {
-        self.key(if field.starts_with(LINK_MARK) { "link:" } else { "search:" }, &escape(field)) + ":"
+        self.key(if field.starts_with(FOREIGN_KEY_MARK) { "link:" } else { "search:" }, &escape(field)) + ":"
     }
 
     pub fn search(&self, (field, value): Term<'_>) -> String {

@@ -7,7 +7,7 @@ use redis::Value;
 
 use super::commit::Commands;
 use super::connection::{Redis, Script, bytes, count, items, on, sha1, text, with};
-use super::index_meta::BEAT_SECONDS;
+use super::index_meta::STATUS_SECONDS;
 use super::keys::{TenantKeys, requests_channel};
 use super::stamp::Stamp;
 use crate::error::Result;
@@ -106,7 +106,7 @@ impl Request {
             offset: parts.next()?.parse().ok()?,
             page_size: parts.next()?.parse().ok()?,
             index: parts.next()?.into(),
-            tenant: Some(Tenant::from_escaped(parts.next()?)).filter(|tenant| *tenant != Tenant::Notes)?,
+            tenant: Some(Tenant::from_escaped(parts.next()?)).filter(|tenant| *tenant != Tenant::SkippedRows)?,
             query: query.into(),
             is_awaited: unawaited.is_none(),
         }))
@@ -171,7 +171,7 @@ impl Commands {
     /// The tenant's blocks are served for as long as this is repeated.
     pub fn keep_alive(&mut self, keys: &TenantKeys, state: State, ttl_seconds: u32) {
         let value = format!("{} {ttl_seconds}", state.as_str());
-        self.push(with("SET", keys.alive(), [value]).arg("EX").arg(BEAT_SECONDS).take());
+        self.push(with("SET", keys.alive(), [value]).arg("EX").arg(STATUS_SECONDS).take());
     }
 
     fn add_members<'a>(&mut self, keys: &TenantKeys, name: &str, members: impl Iterator<Item = &'a Member>) {

@@ -12,7 +12,7 @@ use crate::model::row::{Id, IndexSchema, Row, RowCopy, StoredRow};
 /// The parsed copies; nothing for an id without a row.
 pub async fn copies(redis: &Redis, keys: &TenantKeys, schema: &IndexSchema, ids: &[Id]) -> Result<Vec<Option<Row>>> {
     // Notes are ours, so the user's field rules do not apply to them.
-    let rules = if keys.are_notes { &FieldRules::default() } else { &schema.fields };
+    let rules = if keys.are_skipped_rows { &FieldRules::default() } else { &schema.fields };
     let parse = |(id, copy): StoredRow| Some(Row::from_copy(id, copy?, rules));
     Ok(stored(redis, keys, schema, ids).await?.into_iter().map(parse).collect())
 }

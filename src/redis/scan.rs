@@ -79,7 +79,7 @@ impl Scan<'_> {
             self.send(Chunk::Scores(pairs(chunk, score))).await?;
         }
         let mut fields = sets::members(self.redis, self.keys.fields()).await?;
-        fields.extend(sets::members(self.redis, self.keys.links()).await?);
+        fields.extend(sets::members(self.redis, self.keys.foreign_keys()).await?);
         let keys: Vec<_> = fields.iter().map(|field| self.keys.options(field)).collect();
         let sizes = sets::sizes(self.redis, &keys).await?;
         for (field, _) in fields.iter().zip(&sizes).filter(|(_, size)| **size == 0) {

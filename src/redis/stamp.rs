@@ -73,7 +73,7 @@ pub async fn claim_tenants(redis: &Redis, tenants: &[TenantKeys], epoch: u64, co
             (keys.all(), "zset"),
             (keys.columns(), "hash"),
             (keys.fields(), "set"),
-            (keys.links(), "set"),
+            (keys.foreign_keys(), "set"),
             (keys.blocks(), "hash"),
             (keys.alive(), "string"),
         ];

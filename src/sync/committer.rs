@@ -10,7 +10,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::coop::unconstrained;
 
 use super::{Term, outlived};
-use crate::coordination::checkpoint::Owed;
+use crate::coordination::checkpoint::PendingRepair;
 use crate::error::Result;
 use crate::model::row::TenantRef;
 use crate::model::scope::{Cause, Scope};
@@ -61,7 +61,7 @@ async fn execute(term: &Term, redis: &Redis, round: Round) -> Result<()> {
             tenants.into_iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Outcome::Torn(_)))
         {
             // A replay would see equal copies and leave the damage.
-            term.ledger.owe(index, Owed { scope: Scope::of([tenant]), cause: Cause::RedisLoss });
+            term.ledger.owe(index, PendingRepair { scope: Scope::of([tenant]), cause: Cause::RedisLoss });
         }
         outcomes.into_iter().try_for_each(Outcome::into_result)
     };

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::ledger::PULSE;
 use super::{Index, Term, outlived};
 use crate::admin::verify::differences;
-use crate::coordination::checkpoint::Owed;
+use crate::coordination::checkpoint::PendingRepair;
 use crate::error::Result;
 use crate::model::scope::{Cause, Scope};
 use crate::sync::compare::Comparison;
@@ -45,7 +45,7 @@ async fn compare(term: &Term, index: usize, is_paced: bool) -> Duration {
                 tracing::warn!(index = keys.name, rows = found.count(), "the index has drifted from MySQL");
                 metrics::counter!("facetsync_drift_rows_total", "index" => keys.name.clone())
                     .increment(found.count() as u64);
-                term.ledger.owe(index, Owed { scope: found.scope(), cause: Cause::Drift });
+                term.ledger.owe(index, PendingRepair { scope: found.scope(), cause: Cause::Drift });
             }
             Err(error) => {
                 tracing::warn!(%error, "the background comparison must start again");

@@ -15,7 +15,7 @@ use crate::mysql::binlog::Binlog;
 use crate::mysql::feed::{Barrier, Feed, IndexFeed};
 use crate::mysql::outbox::Outbox;
 use crate::mysql::select::{batches, reread};
-use crate::mysql::table::ANY_LINK;
+use crate::mysql::table::ANY_FOREIGN_KEY;
 use crate::redis::connection::text;
 use crate::redis::sets::{self, Cursor};
 
@@ -81,7 +81,7 @@ async fn follow_cascades(term: &Term, index: usize, cascades: Vec<(Text, Text)>,
     term.flush().await;
     let mut keys_by_field: HashMap<Text, Vec<Text>> = HashMap::default();
     for (field, key) in cascades {
-        keys_by_field.entry(field).or_insert_with(|| vec![ANY_LINK.into()]).push(key);
+        keys_by_field.entry(field).or_insert_with(|| vec![ANY_FOREIGN_KEY.into()]).push(key);
     }
     let tenants: Vec<Tenant> = term.ledger.versions(index).into_iter().map(|(tenant, _)| tenant).collect();
     let index_keys = &term.indexes[index].keys;

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::config::SourceKind;
-use crate::coordination::checkpoint::{Checkpoint, FORMAT, IndexCheckpoint, Owed};
+use crate::coordination::checkpoint::{Checkpoint, FORMAT, IndexCheckpoint, PendingRepair};
 use crate::coordination::requests::Request;
 use crate::model::position::Position;
 use crate::model::row::{Tenant, TenantRef};
@@ -16,7 +16,7 @@ use crate::model::{HashMap, HashSet};
 use crate::mysql::feed;
 use crate::mysql::outbox::Receipt;
 use crate::query::State;
-use crate::redis::index_meta::{Beat, Progress};
+use crate::redis::index_meta::{LeaderStatus, RepairProgress};
 use crate::redis::stamp::Stamp;
 
 /// The time between two barriers.
@@ -67,7 +67,7 @@ struct IndexBooks {
 }
 
 struct Debt {
-    owed: Owed,
+    owed: PendingRepair,
     /// The last ticket that does not have to wait for it.
     ticket: u64,
     requests: Vec<u64>,
@@ -87,18 +87,18 @@ pub struct Report {
     pub state: State,
     pub built: bool,
     pub marker: u64,
-    pub beat: Beat,
+    pub beat: LeaderStatus,
 }
 
 impl IndexBooks {
-    fn owe(&mut self, owed: Owed) -> &mut Debt {
+    fn owe(&mut self, owed: PendingRepair) -> &mut Debt {
         let debt =
             self.pending.get_or_insert(Debt { owed: owed.clone(), ticket: self.ticket, requests: vec![], rows: 0 });
         debt.owed = debt.owed.clone().and(Some(owed));
         debt
     }
 
-    fn owed(&self) -> Option<Owed> {
+    fn owed(&self) -> Option<PendingRepair> {
         self.running.iter().chain(&self.pending).map(|debt| debt.owed.clone()).reduce(|owed, more| owed.and(Some(more)))
     }
 
@@ -160,13 +160,13 @@ impl Ledger {
         (books.read, books.position) = (position.clone(), position);
         for index in &mut books.indexes {
             if let Some(cause) = dropped {
-                index.owe(Owed::all(cause)).owed.cause = cause;
+                index.owe(PendingRepair::all(cause)).owed.cause = cause;
             }
             index.has_gap = index.owes_all();
         }
     }
 
-    pub fn owe(&self, index: usize, owed: Owed) {
+    pub fn owe(&self, index: usize, owed: PendingRepair) {
         self.change(|books| _ = books.indexes[index].owe(owed));
     }
 
@@ -174,7 +174,7 @@ impl Ledger {
         for Request { id, index, scope } in requests {
             if self.books.lock().requests.insert(id) {
                 self.change(|books| match books.indexes.iter_mut().find(|known| known.name == index) {
-                    Some(index) => index.owe(Owed { scope, cause: Cause::Requested }).requests.push(id),
+                    Some(index) => index.owe(PendingRepair { scope, cause: Cause::Requested }).requests.push(id),
                     None => tracing::warn!(index, "a reindex waits for an index that this worker does not have"),
                 });
             }
@@ -190,7 +190,7 @@ impl Ledger {
     }
 
     /// Starts the reconcile that is owed, if one is.
-    pub fn begin(&self, index: usize) -> Option<Owed> {
+    pub fn begin(&self, index: usize) -> Option<PendingRepair> {
         let index = &mut self.books.lock().indexes[index];
         index.running = index.pending.take();
         index.running.as_ref().map(|debt| debt.owed.clone())
@@ -214,12 +214,13 @@ impl Ledger {
     pub fn admit(&self, index: usize, tenants: &[Tenant], by_repair: bool) -> bool {
         self.change(|books| {
             let index = &mut books.indexes[index];
-            let may_lack_rows =
-                |owed: Owed| owed.cause != Cause::Requested && tenants.iter().any(|tenant| owed.scope.contains(tenant));
+            let may_lack_rows = |owed: PendingRepair| {
+                owed.cause != Cause::Requested && tenants.iter().any(|tenant| owed.scope.contains(tenant))
+            };
             let are_whole = !by_repair && !index.has_gap && !index.owed().is_some_and(may_lack_rows);
             if !are_whole && !index.owed().is_some_and(|owed| tenants.iter().all(|tenant| owed.scope.contains(tenant)))
             {
-                index.owe(Owed { scope: Scope::of(tenants.iter().cloned()), cause: Cause::Drift });
+                index.owe(PendingRepair { scope: Scope::of(tenants.iter().cloned()), cause: Cause::Drift });
             }
             are_whole
         })
@@ -313,14 +314,14 @@ impl Ledger {
         let lag = issued_at.elapsed().saturating_sub(PULSE + PULSE / 4).max(took);
         let debt = index.running.as_ref().or(index.pending.as_ref());
         let state = if debt.is_some() { State::Rebuilding } else { State::Live };
-        let beat = Beat {
+        let beat = LeaderStatus {
             state: if lag > MAX_LAG || index.problem.is_some() { State::Stale } else { state },
             leader: leader.into(),
             position: books.position.as_ref().map(Position::to_string),
             lag_seconds: lag.as_secs_f64(),
             cached_pages: index.cached_pages,
             ticket: debt.map_or(index.ticket, |debt| debt.ticket),
-            reconcile: debt.map(|debt| Progress { cause: debt.owed.cause, rows: debt.rows, estimated_rows }),
+            reconcile: debt.map(|debt| RepairProgress { cause: debt.owed.cause, rows: debt.rows, estimated_rows }),
             problem: index.problem.clone(),
         };
         let is_whole = index.saved.built && !index.has_lost_tenants;
@@ -347,10 +348,10 @@ mod tests {
         let ticket = || ledger.report(0, "", 0).beat.ticket;
 
         pass(1);
-        ledger.owe(0, Owed::all(Cause::Cascade));
+        ledger.owe(0, PendingRepair::all(Cause::Cascade));
         ledger.begin(0);
         pass(2);
-        ledger.owe(0, Owed::all(Cause::Cascade));
+        ledger.owe(0, PendingRepair::all(Cause::Cascade));
         pass(3);
         assert_eq!(ticket(), 1);
         ledger.finish(0);

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use super::writer::Work;
 use super::{Index, Term};
-use crate::coordination::checkpoint::Owed;
+use crate::coordination::checkpoint::PendingRepair;
 use crate::error::Result;
 use crate::model::row::{Change, Id, Stale, Tenant, TenantRef};
 use crate::model::scope::Scope;
@@ -24,7 +24,7 @@ const MANY_ROWS: usize = 10_000;
 pub async fn run(term: Arc<Term>, index: usize) -> Result<()> {
     let (mut news, name) = (term.ledger.subscribe(), &term.indexes[index].keys.name);
     loop {
-        let Some(Owed { scope, cause }) = term.ledger.begin(index) else {
+        let Some(PendingRepair { scope, cause }) = term.ledger.begin(index) else {
             _ = news.changed().await;
             continue;
         };
@@ -58,7 +58,7 @@ impl Reconcile<'_> {
 
         if *self.scope != Scope::All {
             // Nothing says which tenant a skipped row is of.
-            self.remove_strangers(&comparison, vec![Tenant::Notes], |_| true).await?;
+            self.remove_strangers(&comparison, vec![Tenant::SkippedRows], |_| true).await?;
         }
         let progress = |rows| term.ledger.advance(self.index, rows);
         let mut sketch = comparison.sketch(&progress).await?;

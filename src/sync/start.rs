@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use super::ledger::Ledger;
 use super::{Index, Term};
 use crate::config::SourceKind;
-use crate::coordination::checkpoint::{self, Checkpoint, IndexCheckpoint, Owed};
+use crate::coordination::checkpoint::{self, Checkpoint, IndexCheckpoint, PendingRepair};
 use crate::coordination::lease::{Lease, LeaseRow};
 use crate::coordination::requests;
 use crate::error::Result;
@@ -34,7 +34,7 @@ pub struct Handover {
     pub dropped: Option<Cause>,
     /// MySQL may have lost changes that we applied, and the comparison that would show it has not finished.
     doubts: bool,
-    owed: BTreeMap<String, Owed>,
+    owed: BTreeMap<String, PendingRepair>,
     /// The last term's epoch, and all that it read.
     read: Option<(u64, GtidSet)>,
 }
@@ -120,7 +120,7 @@ impl Election {
             let is_current = built && meta.is_some_and(|meta| meta.settings == settings && meta.schema == schema);
             let scope =
                 if is_current { (!lost.is_empty()).then(|| Scope::of(lost.iter().cloned())) } else { Some(Scope::All) };
-            let loss = scope.map(|scope| Owed { scope, cause: Cause::RedisLoss });
+            let loss = scope.map(|scope| PendingRepair { scope, cause: Cause::RedisLoss });
             let owed = [earlier.and_then(|earlier| earlier.owed.clone()), handover.owed.get(&keys.name).cloned(), loss];
             let owed = owed.into_iter().flatten().reduce(|owed, more| owed.and(Some(more)));
             stamps.extend(claimed.into_iter().map(|(tenant, stamp)| (TenantRef { index: place, tenant }, stamp)));

@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 
 use super::{Index, Term};
 use crate::config::SourceKind;
-use crate::coordination::checkpoint::Owed;
+use crate::coordination::checkpoint::PendingRepair;
 use crate::error::{Error, Result};
 use crate::model::row::{Change, Stale, Tenant};
 use crate::model::scope::Cause;
@@ -55,7 +55,7 @@ impl<'a> Watch<'a> {
         if is_due {
             self.looked_at = Instant::now();
             if let Err(error @ Error::Setup(_)) = server::require_no_eviction(redis).await {
-                (0..indexes.len()).for_each(|index| ledger.owe(index, Owed::all(Cause::RedisLoss)));
+                (0..indexes.len()).for_each(|index| ledger.owe(index, PendingRepair::all(Cause::RedisLoss)));
                 return Err(error);
             }
         }
@@ -101,11 +101,11 @@ impl<'a> Watch<'a> {
         }
         if !self.triggers[index].missing.is_empty() {
             if thorough || self.reconciled_at.elapsed() >= BLIND_RECONCILES {
-                ledger.owe(index, Owed::all(Cause::Triggers));
+                ledger.owe(index, PendingRepair::all(Cause::Triggers));
                 self.reconciled_at = Instant::now();
             }
         } else if !ledger.owes(index) && self.sample_differs(index).await? {
-            ledger.owe(index, Owed::all(Cause::Drift));
+            ledger.owe(index, PendingRepair::all(Cause::Drift));
         }
         Ok(())
     }
@@ -127,7 +127,7 @@ impl<'a> Watch<'a> {
         for Change { was, record } in before {
             let Some(tenant) = was else { continue };
             let is_waiting = |stale: &Stale| {
-                stale.id == record.id && (tenant == Tenant::Notes || stale.was.as_ref() == Some(&tenant))
+                stale.id == record.id && (tenant == Tenant::SkippedRows || stale.was.as_ref() == Some(&tenant))
             };
             let copy = rows::copies(redis, &keys.tenant(&tenant), &table.schema, std::slice::from_ref(&record.id))
                 .await?

@@ -135,7 +135,7 @@ impl Writer {
 
     async fn write(&mut self, index: usize, changes: Vec<Change>, repair: bool) -> Result<()> {
         let is_known = |tenant: &Tenant| self.pipeline.stamps.contains_key(&TenantRef::new(index, tenant));
-        let mut batch = Batch::new(changes, is_known(&Tenant::Notes));
+        let mut batch = Batch::new(changes, is_known(&Tenant::SkippedRows));
         batch.0.retain(|tenant, rows| is_known(tenant) || rows.values().any(Option::is_some));
         let new: Vec<_> = batch.0.keys().filter(|tenant| !is_known(tenant)).cloned().collect();
         self.register(index, &new, repair).await?;
@@ -283,7 +283,7 @@ fn states(term: &Term) -> Vec<State> {
 fn count_rows(index: &str, tenant: &Tenant, deltas: &[Delta]) {
     let (name, count) = match tenant {
         Tenant::Named(_) => ("facetsync_rows_applied_total", deltas.len()),
-        Tenant::Notes => (
+        Tenant::SkippedRows => (
             "facetsync_rows_skipped_total",
             deltas.iter().filter(|delta| delta.old.is_none() && delta.new.is_some()).count(),
         ),

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use mysql_async::binlog::events::{Event, EventData, GtidEvent, RowsEventData, TableMapEvent};
 
-use super::image::Layout;
+use super::image::Encodings;
 use super::rows;
 use super::statement::{Statement, classify};
 use super::transaction::Tracker;
-use crate::coordination::checkpoint::Owed;
+use crate::coordination::checkpoint::PendingRepair;
 use crate::error::{Error, Result};
 use crate::model::HashMap;
 use crate::model::position::Position;
@@ -41,7 +41,7 @@ struct Watch {
 }
 
 struct Mapped {
-    layout: Option<Layout>,
+    encodings: Option<Encodings>,
     watches: Vec<usize>,
 }
 
@@ -154,7 +154,7 @@ impl Decoder {
             kind if raw::MARIADB_COMPRESSED_ROWS.contains(&kind) => {
                 for &watch in self.mapped.get(&number(0..6)).iter().flat_map(|mapped| &mapped.watches) {
                     let feed = self.preparing.as_mut().map_or(&mut *feed, |(_, held)| held);
-                    feed.owe(self.watches[watch].index, Owed::all(Cause::Unreadable));
+                    feed.owe(self.watches[watch].index, PendingRepair::all(Cause::Unreadable));
                 }
             }
             kind if raw::MARIADB_NOTICES.contains(&kind) => {}
@@ -182,18 +182,20 @@ impl Decoder {
             }
         }
         if !watches.is_empty() {
-            self.mapped.insert(map.table_id(), Mapped { layout: Layout::new(map), watches });
+            self.mapped.insert(map.table_id(), Mapped { encodings: Encodings::new(map), watches });
         }
     }
 
     fn rows(&mut self, event: &RowsEventData<'_>, feed: &mut Feed) {
-        let Some(Mapped { layout, watches }) = self.mapped.get(&event.table_id()) else { return };
+        let Some(Mapped { encodings, watches }) = self.mapped.get(&event.table_id()) else { return };
         self.has_rows = true;
         let is_tentative = self.preparing.is_some();
         let feed = self.preparing.as_mut().map_or(feed, |(_, held)| held);
-        let layout = layout.as_ref().filter(|_| !is_tentative || feed.bytes <= MAX_PREPARED_BYTES);
-        let Some(rows) = layout.and_then(|layout| layout.rows(event).ok()) else {
-            return watches.iter().for_each(|&watch| feed.owe(self.watches[watch].index, Owed::all(Cause::Unreadable)));
+        let encodings = encodings.as_ref().filter(|_| !is_tentative || feed.bytes <= MAX_PREPARED_BYTES);
+        let Some(rows) = encodings.and_then(|encodings| encodings.rows(event).ok()) else {
+            return watches
+                .iter()
+                .for_each(|&watch| feed.owe(self.watches[watch].index, PendingRepair::all(Cause::Unreadable)));
         };
         for row in rows {
             feed.bytes += ROW_BYTES + row.before.iter().chain(&row.after).map(|image| image.bytes).max().unwrap_or(0);
@@ -263,7 +265,7 @@ impl Decoder {
 
     fn owe_all(&mut self, cause: Cause, feed: &mut Feed) {
         let feed = self.preparing.as_mut().map_or(feed, |(_, held)| held);
-        (0..self.tables.len()).for_each(|index| feed.owe(index, Owed::all(cause)));
+        (0..self.tables.len()).for_each(|index| feed.owe(index, PendingRepair::all(cause)));
     }
 }
 

@@ -11,7 +11,7 @@ use crate::model::Text;
 use crate::mysql::column::{Column, Undecodable};
 
 /// How the columns of a table are encoded, from its table map.
-pub struct Layout(Vec<(ColumnType, Vec<u8>)>);
+pub struct Encodings(Vec<(ColumnType, Vec<u8>)>);
 
 /// A value for each column of the table; nothing for one that was not logged.
 pub struct Image<'a> {
@@ -24,7 +24,7 @@ pub struct RowChange<'a> {
     pub after: Option<Image<'a>>,
 }
 
-impl Layout {
+impl Encodings {
     pub fn new(map: &TableMapEvent<'_>) -> Option<Self> {
         let column = |place| match map.get_column_type(place).ok()?? {
             // The hidden column of a multi-valued index, which is logged as JSON.

@@ -5,7 +5,7 @@ use mysql_async::binlog::value::BinlogValue;
 
 use super::image::{Image, RowChange};
 use super::jsonb::Jsonb;
-use crate::coordination::checkpoint::Owed;
+use crate::coordination::checkpoint::PendingRepair;
 use crate::model::document::Document;
 use crate::model::row::{Change, Id, Record, Stale, Tenant};
 use crate::model::scope::{Cause, Scope};
@@ -17,7 +17,7 @@ use crate::mysql::table::Table;
 /// A row of the index's own table. `is_tentative` rows may yet be rolled back, so only their keys count.
 pub fn own(table: &Table, index: usize, row: &RowChange<'_>, is_tentative: bool, feed: &mut Feed) {
     if follow(table, index, row, is_tentative, feed).is_err() {
-        feed.owe(index, Owed::all(Cause::Unreadable));
+        feed.owe(index, PendingRepair::all(Cause::Unreadable));
     }
 }
 
@@ -92,10 +92,11 @@ pub fn ancestor(table: &Table, index: usize, cascade: &Cascade, row: &RowChange<
     }
     let scope = match cascade.reach {
         _ if row.after.is_some() && cascade.changes_ids_of(table) => Scope::All,
-        Reach::Linked { key, column } => {
-            let value = before.cell(columns, key).ok().flatten().and_then(|value| columns[key].link_value(&value));
+        Reach::ForeignKey { key, column } => {
+            let value =
+                before.cell(columns, key).ok().flatten().and_then(|value| columns[key].foreign_key_value(&value));
             if let Some(value) = value {
-                return feed.indexes[index].cascades.push((table.link_field(column), value));
+                return feed.indexes[index].cascades.push((table.foreign_key_field(column), value));
             }
             Scope::All
         }
@@ -108,5 +109,5 @@ pub fn ancestor(table: &Table, index: usize, cascade: &Cascade, row: &RowChange<
         }
         Reach::Unknown => Scope::All,
     };
-    feed.owe(index, Owed { scope, cause: Cause::Cascade });
+    feed.owe(index, PendingRepair { scope, cause: Cause::Cascade });
 }

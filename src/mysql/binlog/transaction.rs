@@ -8,7 +8,7 @@ pub struct Tracker {
     /// The end of the last event.
     offset: u64,
     gtid: Option<(String, u64, u64)>,
-    state: State,
+    stage: Stage,
     /// Offsets wrap in a file past 4 GiB, and mean nothing until the next file.
     has_wrapped: bool,
     /// A stream that resumes by GTID starts at some place before its first transaction.
@@ -16,7 +16,7 @@ pub struct Tracker {
 }
 
 #[derive(PartialEq)]
-enum State {
+enum Stage {
     Between,
     /// A GTID has come, but no `BEGIN`: one statement may be all there is.
     Announced,
@@ -25,7 +25,7 @@ enum State {
 
 impl Tracker {
     pub fn new(position: Position) -> Self {
-        Self { offset: 0, position, gtid: None, state: State::Between, has_wrapped: false, has_started: false }
+        Self { offset: 0, position, gtid: None, stage: Stage::Between, has_wrapped: false, has_started: false }
     }
 
     /// Call before handling each event. Those inside a compressed transaction have no offset.
@@ -43,11 +43,11 @@ impl Tracker {
 
     /// `gtid` is an origin and a range of its numbers.
     pub fn announce(&mut self, gtid: Option<(String, u64, u64)>) {
-        (self.gtid, self.state) = (gtid, State::Announced);
+        (self.gtid, self.stage) = (gtid, Stage::Announced);
     }
 
     pub fn begin(&mut self) {
-        self.state = State::Open;
+        self.stage = Stage::Open;
     }
 
     pub fn end(&mut self) {
@@ -55,20 +55,20 @@ impl Tracker {
             (Some((origin, first, last)), Some(gtids)) => gtids.add(&origin, first, last),
             _ => self.position.gtids = None,
         }
-        (self.state, self.has_started) = (State::Between, true);
+        (self.stage, self.has_started) = (Stage::Between, true);
         self.pass();
     }
 
     /// A statement outside `BEGIN` is a transaction of its own.
     pub fn end_statement(&mut self) {
-        if self.state == State::Announced {
+        if self.stage == Stage::Announced {
             self.end();
         }
     }
 
     /// Moves past an event that belongs to no transaction.
     pub fn pass(&mut self) {
-        if self.state == State::Between && self.has_started && !self.has_wrapped {
+        if self.stage == Stage::Between && self.has_started && !self.has_wrapped {
             self.position.offset = self.offset;
         }
     }

@@ -17,7 +17,7 @@ use super::db::{Db, TextRow, binary};
 use super::feed::{Barrier, Feed};
 use super::select::IDS_PER_SELECT;
 use super::table::Table;
-use crate::coordination::checkpoint::Owed;
+use crate::coordination::checkpoint::PendingRepair;
 use crate::error::Result;
 use crate::model::Text;
 use crate::model::row::{Id, Stale, Tenant};
@@ -100,8 +100,10 @@ impl Outbox {
             let (was, id) = keys_in(entry, &self.tables[index]);
             match id {
                 Some(id) => feed.indexes[index].stale.push(Stale { was, id }),
-                None => feed
-                    .owe(index, Owed { scope: was.map_or(Scope::All, |was| Scope::of([was])), cause: Cause::Cascade }),
+                None => feed.owe(
+                    index,
+                    PendingRepair { scope: was.map_or(Scope::All, |was| Scope::of([was])), cause: Cause::Cascade },
+                ),
             }
         }
         if !entries.is_empty() {
