@@ -1,5 +1,7 @@
 //! Finds the server: by its URL, through Sentinel, or as one node of a Cluster.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use redis::aio::{MultiplexedConnection, PubSub};
@@ -17,12 +19,16 @@ use crate::error::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Redis's specification for Sentinel clients asks for a few hundred milliseconds.
+const SENTINEL_TIMEOUT: Duration = Duration::from_millis(800);
 
 #[derive(Clone)]
 pub struct Connector {
     server: ConnectionInfo,
     certificates: TlsCertificates,
     sentinels: Vec<ConnectionInfo>,
+    /// The place of the sentinel that answered last, which is asked first.
+    first_sentinel: Arc<AtomicUsize>,
     master: String,
 }
 
@@ -45,6 +51,7 @@ impl Connector {
                 root_cert: config.ca_file.as_ref().map(read).transpose()?,
             },
             sentinels: config.sentinels.iter().map(|url| parse_url(url, "redis.sentinels")).collect::<Result<_>>()?,
+            first_sentinel: Arc::default(),
             master: config.master.clone().unwrap_or_default(),
         })
     }
@@ -52,6 +59,13 @@ impl Connector {
     pub async fn connect(&self) -> Result<Redis> {
         let server = self.primary().await?;
         let single = Redis::new(Connection::Single(self.open(&server).await?), server.addr().to_string());
+        if !self.sentinels.is_empty()
+            && Info::read(&single, "replication").await?.values("role").any(|role| role != "master")
+        {
+            // That sentinel is out of date.
+            self.first_sentinel.fetch_add(1, Relaxed);
+            return Err(Error::Interrupted(format!("Sentinel names {}, which is not the primary", single.address)));
+        }
         if Info::read(&single, "cluster").await?.lowest("cluster_enabled") != Some(1) {
             return Ok(single);
         }
@@ -90,10 +104,15 @@ impl Connector {
 
     async fn primary(&self) -> Result<ConnectionInfo> {
         let mut failure = None;
-        for sentinel in &self.sentinels {
-            match self.ask(sentinel).await {
-                Ok(primary) => return Ok(primary),
-                Err(error) => failure = Some(error),
+        let first = self.first_sentinel.load(Relaxed);
+        for place in (0..self.sentinels.len()).map(|nth| (first + nth) % self.sentinels.len()) {
+            match tokio::time::timeout(SENTINEL_TIMEOUT, self.ask(&self.sentinels[place])).await {
+                Ok(Ok(primary)) => {
+                    self.first_sentinel.store(place, Relaxed);
+                    return Ok(primary);
+                }
+                Ok(Err(error)) => failure = Some(error),
+                Err(_) => failure = Some(Error::Timeout("no sentinel answers; check redis.sentinels".into())),
             }
         }
         failure.map_or_else(|| Ok(self.server.clone()), Err)
