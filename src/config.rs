@@ -73,11 +73,21 @@ pub struct RedisConfig {
     pub prefix: String,
     pub sentinels: Vec<Secret>,
     pub master: Option<String>,
+    /// Vouches for a server that hides its eviction policy.
+    pub never_evicts: bool,
 }
 
 impl Default for RedisConfig {
     fn default() -> Self {
-        Self { url: None, password_file: None, ca_file: None, prefix: "fs".into(), sentinels: Vec::new(), master: None }
+        Self {
+            url: None,
+            password_file: None,
+            ca_file: None,
+            prefix: "fs".into(),
+            sentinels: Vec::new(),
+            master: None,
+            never_evicts: false,
+        }
     }
 }
 

@@ -169,7 +169,7 @@ impl Worker {
 
     async fn stand_by(&mut self) -> Result<Election> {
         let (db, redis) = self.connect().await?;
-        server::require_no_eviction(&redis).await?;
+        server::require_no_eviction(&redis, &self.access.config.redis).await?;
         let mut is_announced = false;
         loop {
             let (summaries, before) = survey(&self.access, &db, &redis, self.adopts).await?;

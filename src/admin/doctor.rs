@@ -56,8 +56,11 @@ pub async fn doctor(config: &Config) -> Result<Diagnosis> {
 
 /// What keeps a worker from starting.
 pub(crate) async fn blockers(config: &Config, db: &Db, redis: &Redis) -> Vec<Error> {
-    let mut checks =
-        vec![server::require_version(redis).await, server::require_no_eviction(redis).await, worker_tables(db).await];
+    let mut checks = vec![
+        server::require_version(redis).await,
+        server::require_no_eviction(redis, &config.redis).await,
+        worker_tables(db).await,
+    ];
     let mut tables = Vec::new();
     for index in &config.indexes {
         checks.push(readable_table(config, db, index).await.map(|table| tables.push(Arc::new(table))));

@@ -3,6 +3,7 @@
 use redis::Value;
 
 use super::connection::{Redis, parse};
+use crate::config::RedisConfig;
 use crate::error::{Error, Result};
 
 /// One section of `INFO`, from each primary.
@@ -28,6 +29,22 @@ impl Info {
     pub fn lowest(&self, name: &str) -> Option<u64> {
         self.numbers(name).min()
     }
+
+    /// Only a policy that spares keys without a lifetime is safe.
+    fn eviction_problem(&self, is_vouched_for: bool) -> Option<String> {
+        let policies: Vec<_> = self.values("maxmemory_policy").collect();
+        if let Some(policy) =
+            policies.iter().find(|policy| **policy != "noeviction" && !policy.starts_with("volatile-"))
+        {
+            return Some(format!(
+                "Redis has maxmemory-policy {policy}, which could evict parts of the index unnoticed; \
+                 run CONFIG SET maxmemory-policy volatile-lru (or noeviction)"
+            ));
+        }
+        let unknown = "Redis does not say what its maxmemory-policy is; \
+            make sure that it is noeviction or volatile-*, then set redis.never_evicts = true";
+        (policies.len() < self.0.len() && !is_vouched_for).then(|| unknown.into())
+    }
 }
 
 pub async fn require_version(redis: &Redis) -> Result<()> {
@@ -38,12 +55,9 @@ pub async fn require_version(redis: &Redis) -> Result<()> {
     }
 }
 
-pub async fn require_no_eviction(redis: &Redis) -> Result<()> {
-    match Info::read(redis, "memory").await?.values("maxmemory_policy").find(|policy| policy.starts_with("allkeys")) {
-        Some(policy) => Err(Error::Setup(format!(
-            "Redis has maxmemory-policy {policy}, which could evict parts of the index unnoticed; \
-             run CONFIG SET maxmemory-policy volatile-lru (or noeviction)"
-        ))),
+pub async fn require_no_eviction(redis: &Redis, config: &RedisConfig) -> Result<()> {
+    match Info::read(redis, "memory").await?.eviction_problem(config.never_evicts) {
+        Some(problem) => Err(Error::Setup(problem)),
         None => Ok(()),
     }
 }
@@ -52,4 +66,23 @@ pub async fn require_no_eviction(redis: &Redis) -> Result<()> {
 pub async fn intset_limit(redis: &Redis) -> Option<u64> {
     let reply = redis.get::<(String, u64)>(redis::cmd("CONFIG").arg("GET").arg("set-max-intset-entries")).await;
     reply.ok().map(|(_, limit)| limit)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_policy_that_is_known_to_be_safe_passes() {
+        for (info, is_vouched_for, is_safe) in [
+            ("maxmemory_policy:noeviction", false, true),
+            ("maxmemory_policy:volatile-ttl", false, true),
+            ("maxmemory_policy:allkeys-lfu", true, false),
+            ("maxmemory_policy:eviction", false, false),
+            ("used_memory:1", false, false),
+            ("used_memory:1", true, true),
+        ] {
+            assert_eq!(Info(vec![info.into()]).eviction_problem(is_vouched_for).is_none(), is_safe, "{info}");
+        }
+    }
 }

@@ -54,7 +54,7 @@ impl<'a> Watch<'a> {
         let is_due = self.looked_at.elapsed() >= ROUND;
         if is_due {
             self.looked_at = Instant::now();
-            if let Err(error @ Error::Setup(_)) = server::require_no_eviction(redis).await {
+            if let Err(error @ Error::Setup(_)) = server::require_no_eviction(redis, &access.config.redis).await {
                 (0..indexes.len()).for_each(|index| ledger.owe(index, PendingRepair::all(Cause::RedisLoss)));
                 return Err(error);
             }
