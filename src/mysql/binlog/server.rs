@@ -29,7 +29,34 @@ pub async fn problems(db: &Db) -> Result<Vec<String>> {
         problems
             .push(format!("MySQL does not log `{}`; change binlog-do-db or binlog-ignore-db in my.cnf", db.schema()));
     }
+    problems.extend(unlogged_replication(db).await?);
     Ok(problems)
+}
+
+/// Rows that come from another server reach this one's binlog only if it is told to log them.
+pub async fn unlogged_replication(db: &Db) -> Result<Option<String>> {
+    let logs_them = match db.variable("log_replica_updates").await? {
+        Some(setting) => Some(setting),
+        None => db.variable("log_slave_updates").await?,
+    };
+    if logs_them.as_deref() == Some("ON") {
+        return Ok(None);
+    }
+    let is_galera = db.variable("wsrep_on").await?.as_deref() == Some("ON")
+        && db.variable("wsrep_provider").await?.is_some_and(|provider| provider != "none");
+    let problem = "MySQL applies another server's changes without logging them; \
+        start mysqld with --log_slave_updates=ON, or set mysql.source = \"outbox\"";
+    Ok((is_galera || is_replicating(db).await?).then(|| problem.into()))
+}
+
+async fn is_replicating(db: &Db) -> Result<bool> {
+    const SQL_THREAD_RUNNING: usize = 11;
+    if db.is_mariadb {
+        // MariaDB wants a right of its own for SHOW SLAVE STATUS.
+        return Ok(db.select_one("SHOW GLOBAL STATUS LIKE 'Slaves_running'").await?.number(1) > 0);
+    }
+    let channels = db.select(if db.version >= [8, 1] { "SHOW REPLICA STATUS" } else { "SHOW SLAVE STATUS" }).await?;
+    Ok(channels.iter().any(|channel| channel.text(SQL_THREAD_RUNNING) == "Yes"))
 }
 
 async fn status(db: &Db) -> Result<TextRow> {
