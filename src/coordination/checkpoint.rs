@@ -12,7 +12,7 @@ use crate::model::position::Position;
 use crate::model::row::Tenant;
 use crate::model::scope::{Cause, Scope};
 use crate::model::to_json;
-use crate::mysql::db::{Db, binary, timed};
+use crate::mysql::db::{Db, binary};
 
 pub const FORMAT: u32 = 1;
 
@@ -73,7 +73,7 @@ impl Checkpoint {
              ON DUPLICATE KEY UPDATE checkpoint = ?",
         );
         let upsert = upsert.bind(&json).bind(&lease.db.prefix).bind(lease.epoch).bind(&json);
-        if timed(upsert.execute(&lease.db.pool)).await?.rows_affected() == 0 { Err(lost()) } else { Ok(()) }
+        if lease.db.execute(upsert).await?.rows_affected() == 0 { Err(lost()) } else { Ok(()) }
     }
 }
 
@@ -92,7 +92,7 @@ pub async fn save_versions(db: &Db, index: &str, versions: &[(Tenant, u64)]) -> 
             row.push_bind(&db.prefix).push_bind(index).push_bind(String::from(tenant.clone())).push_bind(version);
         });
         upsert.push(" ON DUPLICATE KEY UPDATE version = GREATEST(version, VALUES(version))");
-        timed(upsert.build().persistent(versions.len() == 1).execute(&db.pool)).await?;
+        db.execute(upsert.build().persistent(versions.len() == 1)).await?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-use crate::mysql::db::{Db, binary, timed, within};
+use crate::mysql::db::{Db, binary, within};
 
 pub const LEASE: Duration = Duration::from_secs(6);
 const NOW: &str = "CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS UNSIGNED)";
@@ -35,7 +35,7 @@ impl LeaseRow {
                 return Ok(Self { source: row.text(0), holder: row.text(1), epoch, marker, expires_at, now });
             }
             let insert = sqlx::query("INSERT IGNORE INTO facetsync_leases (prefix, source) VALUES (?, ?)");
-            timed(insert.bind(&db.prefix).bind(format!("{:032x}", fastrand::u128(..))).execute(&db.pool)).await?;
+            db.execute(insert.bind(&db.prefix).bind(format!("{:032x}", fastrand::u128(..)))).await?;
         }
     }
 
@@ -63,7 +63,7 @@ impl LeaseRow {
              WHERE prefix = ? AND epoch = ? AND expires_at = ?",
         );
         let update = update.bind(holder).bind(epoch).bind(self.now + LEASE.as_micros() as u64);
-        let done = timed(update.bind(&db.prefix).bind(self.epoch).bind(self.expires_at).execute(&db.pool)).await?;
+        let done = db.execute(update.bind(&db.prefix).bind(self.epoch).bind(self.expires_at)).await?;
         Ok((done.rows_affected() == 1).then(|| Lease { db: db.clone(), epoch }))
     }
 }
@@ -96,7 +96,7 @@ impl Lease {
     async fn update(&self, assignments: &str) -> Result<u64> {
         let sql = format!("UPDATE facetsync_leases SET {assignments} WHERE prefix = ? AND epoch = ?");
         let update = sqlx::query(sqlx::AssertSqlSafe(sql)).bind(&self.db.prefix).bind(self.epoch);
-        let done = within(2 * LEASE, update.execute(&self.db.pool)).await?;
+        let done = within(2 * LEASE, self.db.execute(update)).await?;
         if done.rows_affected() == 1 { Ok(done.last_insert_id()) } else { Err(lost()) }
     }
 }

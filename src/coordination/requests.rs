@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::model::scope::Scope;
-use crate::mysql::db::{Db, binary, timed};
+use crate::mysql::db::{Db, binary};
 
 pub struct Request {
     pub id: u64,
@@ -12,7 +12,7 @@ pub struct Request {
 
 pub async fn file(db: &Db, index: &str, tenant: Option<&str>) -> Result<u64> {
     let insert = sqlx::query("INSERT INTO facetsync_requests (prefix, index_name, tenant) VALUES (?, ?, ?)");
-    Ok(timed(insert.bind(&db.prefix).bind(index).bind(tenant).execute(&db.pool)).await?.last_insert_id())
+    Ok(db.execute(insert.bind(&db.prefix).bind(index).bind(tenant)).await?.last_insert_id())
 }
 
 pub async fn open(db: &Db) -> Result<Vec<Request>> {
@@ -25,5 +25,5 @@ pub async fn open(db: &Db) -> Result<Vec<Request>> {
 }
 
 pub async fn close(db: &Db, id: u64) -> Result<()> {
-    timed(sqlx::query("DELETE FROM facetsync_requests WHERE id = ?").bind(id).execute(&db.pool)).await.map(drop)
+    db.execute(sqlx::query("DELETE FROM facetsync_requests WHERE id = ?").bind(id)).await.map(drop)
 }

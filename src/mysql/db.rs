@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use sqlx::mysql::{MySqlPoolOptions, MySqlRow};
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, MySqlPool, Row};
+use futures_util::TryStreamExt;
+use sqlx::mysql::{MySqlPoolOptions, MySqlQueryResult, MySqlRow};
+use sqlx::pool::PoolConnection;
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Execute, Executor, MySql, MySqlConnection, MySqlPool, Row};
 
 use super::url::MySqlUrl;
 use crate::config::Config;
@@ -11,8 +13,12 @@ use crate::error::{Error, Result, mysql_code};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
-const SESSION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
-    SET autocommit = 1, wait_timeout = 3600, sql_select_limit = 18446744073709551615";
+const CONNECTIONS: u32 = 8;
+/// Every session variable that our statements rely on, since the server's defaults may be anything.
+const SESSION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ WRITE; \
+    SET autocommit = 1, completion_type = 'NO_CHAIN', sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
+    sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_safe_updates = 0, sql_auto_is_null = 0, \
+    sql_quote_show_create = 1, wait_timeout = 3600, lock_wait_timeout = 30";
 
 #[derive(Clone)]
 pub struct Db {
@@ -43,16 +49,13 @@ impl Db {
                 "MySQL {version} is not supported; use MySQL 5.7 or MariaDB 10.5 or later"
             )));
         }
-        let pool = MySqlPoolOptions::new()
-            .max_connections(8)
-            .acquire_timeout(QUERY_TIMEOUT)
-            .test_before_acquire(false)
-            .before_acquire(|connection, about| {
-                Box::pin(async move { Ok(about.idle_for < Duration::from_secs(3) || connection.ping().await.is_ok()) })
-            })
-            .after_connect(|connection, _| Box::pin(async move { connection.execute(SESSION).await.map(drop) }))
-            .connect_lazy_with(options);
+        let pool = open_pool(&url, is_mariadb, CONNECTIONS);
         Ok(Self { pool, url, prefix: config.redis.prefix.clone(), is_mariadb, version: numbers })
+    }
+
+    /// The same server through a pool of its own, so that its user never waits for anybody else's connections.
+    pub fn with_own_pool(&self, connections: u32) -> Self {
+        Self { pool: open_pool(&self.url, self.is_mariadb, connections), ..self.clone() }
     }
 
     pub fn schema(&self) -> &str {
@@ -61,8 +64,38 @@ impl Db {
 
     /// Runs a query whose names went through [`identifier`] and whose values through [`binary`] or [`string`].
     pub async fn select(&self, sql: impl Into<String>) -> Result<Vec<TextRow>> {
-        let rows = timed(self.pool.fetch_all(sqlx::raw_sql(AssertSqlSafe(sql.into())))).await?;
-        Ok(rows.into_iter().map(TextRow).collect())
+        Ok(self.select_up_to(sql.into(), usize::MAX).await?.rows)
+    }
+
+    /// Like [`Self::select`], but it stops reading once the rows take over `max_bytes`.
+    pub async fn select_up_to(&self, sql: String, max_bytes: usize) -> Result<Selection> {
+        let selecting = async {
+            let mut borrowed = Borrowed(Some(self.pool.acquire().await?));
+            let mut stream = borrowed.connection().fetch(sqlx::raw_sql(AssertSqlSafe(sql)));
+            let mut selection = Selection::default();
+            while let Some(row) = stream.try_next().await? {
+                if selection.bytes > max_bytes {
+                    return Ok::<_, Error>(Selection { is_cut_short: true, ..selection });
+                }
+                let row = TextRow(row);
+                selection.bytes += row.size();
+                selection.rows.push(row);
+            }
+            drop(stream);
+            borrowed.give_back();
+            Ok(selection)
+        };
+        within(QUERY_TIMEOUT, selecting).await
+    }
+
+    pub async fn execute<'q>(&self, statement: impl Execute<'q, MySql> + 'q) -> Result<MySqlQueryResult> {
+        let executing = async {
+            let mut borrowed = Borrowed(Some(self.pool.acquire().await?));
+            let done = borrowed.connection().execute(statement).await?;
+            borrowed.give_back();
+            Ok::<_, Error>(done)
+        };
+        within(QUERY_TIMEOUT, executing).await
     }
 
     pub async fn select_one(&self, sql: impl Into<String>) -> Result<TextRow> {
@@ -108,12 +141,62 @@ impl Db {
     }
 }
 
+fn open_pool(url: &MySqlUrl, is_mariadb: bool, connections: u32) -> MySqlPool {
+    let time_limit = if is_mariadb { "max_statement_time" } else { "max_execution_time" };
+    MySqlPoolOptions::new()
+        .max_connections(connections)
+        .acquire_timeout(QUERY_TIMEOUT)
+        .test_before_acquire(false)
+        .before_acquire(|connection, about| {
+            Box::pin(async move { Ok(about.idle_for < Duration::from_secs(3) || connection.ping().await.is_ok()) })
+        })
+        .after_connect(move |connection, _| {
+            let settings = AssertSqlSafe(format!("{SESSION}, {time_limit} = 0"));
+            Box::pin(async move { connection.execute(sqlx::raw_sql(settings)).await.map(drop) })
+        })
+        .connect_lazy_with(url.for_queries())
+}
+
+/// A connection that is closed unless it is given back. One that was left in the middle of a reply would hang in the
+/// pool, and one whose statement failed may be in a transaction.
+struct Borrowed(Option<PoolConnection<MySql>>);
+
+impl Borrowed {
+    fn connection(&mut self) -> &mut MySqlConnection {
+        self.0.as_mut().expect("only giving it back takes it")
+    }
+
+    fn give_back(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        if let Some(connection) = self.0.take() {
+            drop(connection.detach());
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Selection {
+    pub rows: Vec<TextRow>,
+    pub bytes: usize,
+    /// More rows were to come.
+    pub is_cut_short: bool,
+}
+
 /// A row of the text protocol, where every value is its text.
 pub struct TextRow(MySqlRow);
 
 impl TextRow {
     pub fn bytes(&self, column: usize) -> Option<&[u8]> {
         self.0.try_get_unchecked(column).ok().flatten()
+    }
+
+    fn size(&self) -> usize {
+        (0..self.0.len()).filter_map(|column| self.bytes(column)).map(<[u8]>::len).sum()
     }
 
     /// Empty for NULL.
@@ -139,10 +222,6 @@ pub fn binary(bytes: impl AsRef<[u8]>) -> String {
 /// A text literal that compares by the collation of the column beside it.
 pub fn string(text: &str) -> String {
     format!("_utf8mb4 {}", binary(text))
-}
-
-pub async fn timed<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    within(QUERY_TIMEOUT, work).await
 }
 
 pub async fn within<T, E: Into<Error>>(limit: Duration, work: impl Future<Output = Result<T, E>>) -> Result<T> {

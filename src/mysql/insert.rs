@@ -42,9 +42,7 @@ impl Insertion {
             )));
         }
 
-        let mut transaction = db.pool.begin().await?;
-        // Otherwise MySQL may cut a value short instead of failing.
-        sqlx::raw_sql("SET SESSION sql_mode = 'STRICT_ALL_TABLES'").execute(&mut *transaction).await?;
+        let transaction = db.pool.begin().await?;
         let (columns, row): (Vec<_>, Vec<_>) =
             cells.into_iter().map(|(place, value)| (identifier(&table.columns[place].name), value)).unzip();
         let head = format!("INSERT INTO {} ({}) VALUES ", identifier(name), columns.join(", "));
