@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::model::scope::Cause;
+use crate::model::repair::Cause;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

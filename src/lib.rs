@@ -51,7 +51,7 @@ pub use tokio_util::sync::CancellationToken;
 pub use self::config::Config;
 pub use self::error::{Error, Result};
 #[doc(hidden)]
-pub use self::model::scope::Cause;
+pub use self::model::repair::Cause;
 pub use self::model::value::Kind;
 pub use self::query::{Facet, FacetValue, Hit, Options, OptionsQuery, Page, Query, State};
 pub use self::search::Searcher;
@@ -59,5 +59,15 @@ pub use self::worker::Worker;
 
 /// Returns once every index is built under the searcher's settings and holds all that was committed before the call.
 pub async fn wait(searcher: &Searcher, timeout: std::time::Duration) -> Result<()> {
-    admin::wait::wait(searcher.access(), timeout).await
+    wait_for(searcher, None, None, timeout).await
+}
+
+/// Like [`wait`], but only for the index and the tenant that are given, whatever the others are doing.
+pub async fn wait_for(
+    searcher: &Searcher,
+    index: Option<&str>,
+    tenant: Option<&str>,
+    timeout: std::time::Duration,
+) -> Result<()> {
+    admin::wait::wait(searcher.access(), index, tenant, timeout).await
 }

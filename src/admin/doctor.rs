@@ -1,7 +1,5 @@
 //! Checks both servers. Each problem comes with its fix.
 
-use std::sync::Arc;
-
 use tokio::sync::mpsc;
 
 use crate::config::{Config, IndexConfig, SourceKind};
@@ -11,7 +9,6 @@ use crate::model::row::IdKind;
 use crate::mysql::binlog::{self, Binlog};
 use crate::mysql::cascade::Reach;
 use crate::mysql::db::{Db, identifier};
-use crate::mysql::outbox::triggers;
 use crate::mysql::table::Table;
 use crate::redis::connect::Connector;
 use crate::redis::connection::Redis;
@@ -34,14 +31,17 @@ pub struct Diagnosis {
 pub async fn doctor(config: &Config) -> Result<Diagnosis> {
     let (db, connector) = (Db::connect(config).await?, Connector::new(&config.redis)?);
     let redis = connector.connect().await?;
-    let problems = blockers(config, &db, &redis).await.iter().map(Error::to_string).collect();
+    let problems = server_problems(config, &db, &redis).await.iter().map(Error::to_string).collect();
     let mut found = Diagnosis { problems, hints: Vec::new() };
 
     let mut compact_rows = 0;
     for index in &config.indexes {
-        if let Ok(table) = Table::load(&db, index, config.mysql.source).await {
-            found.examine_table(&table, config.mysql.source);
-            compact_rows += if table.schema.ids == IdKind::Text { 0 } else { table.estimated_rows };
+        match Table::load(&db, index, &config.mysql).await {
+            Ok(table) => {
+                found.examine_table(&table, config.mysql.source);
+                compact_rows += if table.schema.ids == IdKind::Text { 0 } else { table.estimated_rows };
+            }
+            Err(error) => found.problems.push(error.to_string()),
         }
     }
     if config.mysql.source == SourceKind::Binlog {
@@ -54,20 +54,37 @@ pub async fn doctor(config: &Config) -> Result<Diagnosis> {
     Ok(found)
 }
 
-/// What keeps a worker from starting.
-pub(crate) async fn blockers(config: &Config, db: &Db, redis: &Redis) -> Vec<Error> {
+/// Fails on what keeps a worker from starting.
+///
+/// A table that has gone from under an index stops only that index, as it would in a running worker. One that has never
+/// been indexed is a mistake in the settings.
+pub(crate) async fn require_ready(config: &Config, db: &Db, redis: &Redis) -> Result<()> {
+    if let Some(problem) = server_problems(config, db, redis).await.into_iter().next() {
+        return Err(problem);
+    }
+    let checkpoint = Checkpoint::load(db).await?;
+    let mut stopped = Vec::new();
+    for index in &config.indexes {
+        let saved = checkpoint.indexes.get(&index.name);
+        match require_table(config, db, index).await {
+            Err(error) if saved.is_some_and(|saved| saved.built && saved.settings == index.fingerprint()) => {
+                stopped.push(error)
+            }
+            outcome => outcome?,
+        }
+    }
+    if stopped.len() == config.indexes.len() { stopped.pop().map_or(Ok(()), Err) } else { Ok(()) }
+}
+
+async fn server_problems(config: &Config, db: &Db, redis: &Redis) -> Vec<Error> {
     let mut checks = vec![
         server::require_version(redis).await,
         server::require_no_eviction(redis, &config.redis).await,
         worker_tables(db).await,
     ];
-    let mut tables = Vec::new();
-    for index in &config.indexes {
-        checks.push(readable_table(config, db, index).await.map(|table| tables.push(Arc::new(table))));
-    }
     if config.mysql.source == SourceKind::Binlog {
         match binlog::server::problems(db).await {
-            Ok(problems) if problems.is_empty() => checks.push(open_stream(db, tables).await),
+            Ok(problems) if problems.is_empty() => checks.push(open_stream(db).await),
             Ok(problems) => checks.extend(problems.into_iter().map(Error::Setup).map(Err)),
             Err(error) => checks.push(Err(error)),
         }
@@ -80,19 +97,15 @@ async fn worker_tables(db: &Db) -> Result<()> {
     Checkpoint::load(db).await.map(drop)
 }
 
-async fn readable_table(config: &Config, db: &Db, index: &IndexConfig) -> Result<Table> {
-    let table = Table::load(db, index, config.mysql.source).await?;
-    if config.mysql.needs_triggers()
-        && let Some(problem) = triggers::installed(db, &table).await?.problem(&table)
-    {
-        return Err(Error::Setup(problem));
-    }
-    Ok(table)
+pub(crate) async fn require_table(config: &Config, db: &Db, index: &IndexConfig) -> Result<()> {
+    let table = Table::load(db, index, &config.mysql).await?;
+    table.triggers.problem(&table).map_or(Ok(()), |problem| Err(Error::Setup(problem)))
 }
 
-async fn open_stream(db: &Db, tables: Vec<Arc<Table>>) -> Result<()> {
+async fn open_stream(db: &Db) -> Result<()> {
     let end = binlog::server::end(db).await?;
-    Binlog::open(db.clone(), tables, &end.server, &end, mpsc::unbounded_channel().1).await.map(drop)
+    let (_, no_barriers) = mpsc::unbounded_channel();
+    Binlog::open(db.clone(), Vec::new(), &end.server, &end, no_barriers).await.map(drop)
 }
 
 async fn short_retention(db: &Db) -> Result<Option<String>> {
@@ -107,6 +120,7 @@ async fn short_retention(db: &Db) -> Result<Option<String>> {
 
 impl Diagnosis {
     fn examine_table(&mut self, table: &Table, source: SourceKind) {
+        self.problems.extend(table.triggers.problem(table));
         let name = identifier(&table.config.table);
         if let Some(column) = table.config.tenant_column.as_deref().filter(|_| !table.tenant_is_indexed).map(identifier)
         {

@@ -1,7 +1,7 @@
 //! One row on both sides, for whoever asks "why is it not in the results?".
 
 use crate::error::Result;
-use crate::model::row::{Id, REASON, Stale, Tenant};
+use crate::model::row::{Id, REASON, RowKey, Tenant};
 use crate::model::terms::FOREIGN_KEY_MARK;
 use crate::mysql::db::Db;
 use crate::mysql::select::reread;
@@ -31,11 +31,14 @@ pub struct Membership {
 pub async fn explain(access: &Access, index: &str, tenant: &str, id: &str) -> Result<Explanation> {
     let (config, tenant, id) = (&access.config, Tenant::named(tenant), Id::from(id));
     let (index, db) = (config.position_of(Some(index))?, Db::connect(config).await?);
-    let table = Table::load(&db, &config.indexes[index], config.mysql.source).await?;
-    let (redis, keys) = (access.redis().ignoring_wrong_types(), access.keys[index].tenant(&tenant));
+    let table = Table::load(&db, &config.indexes[index], &config.mysql).await?;
+    let redis = access.another().await?;
+    let keys = access.keys[index].tenant(&tenant);
 
-    let record = reread(&db, &table, &[Stale { was: None, id: id.clone() }]).await?.remove(0).record;
-    let expected = record.in_tenant(&tenant).map(|row| &**row);
+    let key = RowKey { tenant, id: id.clone() };
+    let records = reread(&db, &table, std::slice::from_ref(&key)).await?.records;
+    let own = records.iter().find(|record| record.key == key);
+    let expected = own.and_then(|record| record.row.as_deref());
     let copy = rows::copies(&redis, &keys, &table.schema, std::slice::from_ref(&id)).await?.remove(0);
     let mut terms: Vec<_> = expected.into_iter().chain(&copy).flat_map(|row| row.terms.iter()).collect();
     terms.sort_unstable();
@@ -50,9 +53,11 @@ pub async fn explain(access: &Access, index: &str, tenant: &str, id: &str) -> Re
     });
 
     let text = |json: &[u8]| String::from_utf8_lossy(json).into_owned();
-    let mysql = match (expected, &record.row, &record.note) {
+    let owner = records.iter().find(|record| record.row.is_some()).map(|record| &record.key.tenant);
+    let note = records.iter().find_map(|record| record.note.as_ref());
+    let mysql = match (expected, owner, note) {
         (Some(row), ..) => Ok(text(&row.json)),
-        (_, Some((owner, _)), _) => Err(format!("the row belongs to {owner}")),
+        (_, Some(owner), _) => Err(format!("the row belongs to {owner}")),
         (_, _, Some(note)) => Err(format!("the row is skipped: {}", note.terms.values(REASON).collect::<String>())),
         _ => Err("there is no such row, or it is soft-deleted".into()),
     };

@@ -6,11 +6,10 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::model::document::Flaw;
-use crate::model::row::{Note, REASON, Tenant};
+use crate::model::row::{Note, REASON, RowKey, Tenant};
 use crate::query::State;
 use crate::redis::access::Access;
 use crate::redis::connection::Redis;
-
 pub use crate::redis::index_meta::RepairProgress;
 use crate::redis::index_meta::{self, Summary};
 use crate::redis::keys::IndexKeys;
@@ -72,33 +71,34 @@ pub struct FieldSize {
 pub async fn status(access: &Access) -> Result<Status> {
     let mut indexes = Vec::new();
     for keys in &access.keys {
-        indexes.push(access.retrying(|redis| index_status(redis, keys)).await?);
+        indexes.push(access.retrying(|redis| index_status(redis.ignoring_wrong_types(), keys)).await?);
     }
     Ok(Status { indexes })
 }
 
 async fn index_status(redis: Redis, keys: &IndexKeys) -> Result<IndexStatus> {
-    let (summary, redis) = (Summary::read(&redis, keys).await?, redis.ignoring_wrong_types());
-    let mut tenants = tenant_sizes(&redis, keys).await?;
+    let redis = &redis;
+    let summary = Summary::read(redis, keys).await?;
+    let mut tenants = tenant_sizes(redis, keys).await?;
     let (rows, tenant_count) = (tenants.iter().map(|tenant| tenant.rows).sum(), tenants.len());
     tenants.truncate(LARGEST);
-    let odd_rows = odd_rows(&redis, keys).await?;
+    let odd_rows = odd_rows(redis, keys).await?;
     let skipped = odd_rows.iter().filter(|(reason, _)| *reason != Note::Document(Flaw::NotAnObject).reason());
-    let (state, beat) = (summary.state(), summary.beat);
+    let leader = summary.leader.as_ref();
     Ok(IndexStatus {
         name: keys.name.clone(),
-        state,
-        leader: beat.as_ref().map(|beat| beat.leader.clone()),
-        position: beat.as_ref().and_then(|beat| beat.position.clone()),
-        lag_seconds: beat.as_ref().map(|beat| beat.lag_seconds),
-        reconcile: beat.as_ref().and_then(|beat| beat.reconcile),
-        cached_pages: beat.as_ref().map_or(0, |beat| beat.cached_pages),
-        problem: beat.and_then(|beat| beat.problem),
+        state: summary.state(),
+        leader: leader.map(|leader| leader.leader.clone()),
+        position: leader.and_then(|leader| leader.position.clone()),
+        lag_seconds: leader.map(|leader| leader.lag_seconds),
+        reconcile: leader.and_then(|leader| leader.reconcile),
+        cached_pages: leader.map_or(0, |leader| leader.cached_pages),
+        problem: summary.problem().cloned(),
         rows,
         tenants: tenant_count,
         skipped_rows: skipped.map(|(_, rows)| rows.count).sum(),
         odd_rows,
-        largest_fields: largest_fields(&redis, keys, &tenants).await?,
+        largest_fields: largest_fields(redis, keys, &tenants).await?,
         largest_tenants: tenants,
     })
 }
@@ -137,6 +137,7 @@ async fn odd_rows(redis: &Redis, keys: &IndexKeys) -> Result<BTreeMap<String, Od
     let (keys, mut odd) = (keys.tenant(&Tenant::SkippedRows), BTreeMap::new());
     for reason in sets::members(redis, keys.options(REASON)).await? {
         let (count, ids) = sets::examples(redis, &keys.search((REASON, &reason)), EXAMPLES).await?;
+        let ids = ids.iter().map(|id| RowKey::of_entry(&Tenant::SkippedRows, id).id.into()).collect();
         odd.insert(reason.into(), OddRows { count, ids });
     }
     Ok(odd)

@@ -4,17 +4,19 @@
 //! differs all the same; so live writes raise no false alarms.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::wait::wait_for;
 use crate::error::Result;
 use crate::model::Text;
-use crate::model::row::{Id, Stale, Tenant};
-use crate::model::scope::Scope;
+use crate::model::repair::Scope;
+use crate::model::row::{Expected, Id, RowKey, Tenant};
 use crate::model::sketch::Fact;
 use crate::mysql::db::Db;
-use crate::mysql::select::{IDS_PER_SELECT, Walk, reread};
+use crate::mysql::select::{IDS_PER_SELECT, reread};
 use crate::mysql::table::Table;
+use crate::mysql::walk::Walk;
 use crate::redis::access::Access;
 use crate::redis::inspect;
 use crate::redis::scan::Depth;
@@ -27,8 +29,9 @@ pub const MAX_ROWS: usize = 1000;
 const MAX_ROUNDS: usize = 8;
 const CATCH_UP: Duration = Duration::from_secs(300);
 
-/// Each row with the sets that it was seen in.
-type Suspects = BTreeMap<(Tenant, Id), Vec<(Text, Text)>>;
+/// The fields and values of the sets that a row was seen in.
+type SeenIn = Vec<(Text, Text)>;
+type Suspects = BTreeMap<(Tenant, Id), SeenIn>;
 
 /// What is wrong with each row that differs.
 #[derive(Debug, Default)]
@@ -44,6 +47,7 @@ impl Differences {
     /// One line for each thing that differs.
     pub fn lines(&self) -> impl Iterator<Item = String> {
         self.rows.iter().flat_map(|((tenant, id), problems)| {
+            let id = RowKey::of_entry(tenant, id).id;
             let row = if id.is_empty() { String::new() } else { format!(", row {id:?}") };
             problems.iter().map(move |problem| format!("{tenant}{row}: {problem}"))
         })
@@ -67,8 +71,8 @@ pub async fn verify(
 ) -> Result<Differences> {
     let (config, scope) = (&access.config, &Scope::named(tenant));
     let (index, db) = (config.position_of(Some(index))?, &Db::connect(config).await?);
-    let table = &Table::load(db, &config.indexes[index], config.mysql.source).await?;
-    let (redis, keys) = (&access.redis(), &access.keys[index]);
+    let table = &Table::load(db, &config.indexes[index], &config.mysql).await?;
+    let (redis, keys) = (&access.another().await?, &access.keys[index]);
     catch_up(access, index).await?;
     let comparison = Comparison { db, redis, table, keys, scope, is_paced: false };
     differences(access, index, &comparison, &|rows| progress(rows, table.estimated_rows)).await
@@ -86,9 +90,9 @@ pub(crate) async fn differences(
 
     let (mut walk, mut pace) = (Walk::new(comparison.table, &scope), comparison.pace());
     while let Some(rows) = walk.next(comparison.db).await?.filter(|_| !trial.is_over()) {
-        for record in rows.records(|id| sketch.suspects(id)) {
-            for (tenant, _) in record.entries().filter(|(tenant, _)| comparison.scope.contains(tenant)) {
-                trial.suspects.entry((tenant.clone(), record.id.clone())).or_default();
+        for record in rows.records(|key| sketch.suspects_row(key)) {
+            for (tenant, row) in record.entries().filter(|(tenant, _)| comparison.scope.contains(tenant)) {
+                trial.suspects.entry((tenant.clone(), row.id.clone())).or_default();
             }
         }
         trial.hear(IDS_PER_SELECT).await?;
@@ -110,7 +114,7 @@ pub(crate) async fn differences(
 
 /// Without a worker there is nothing to wait for, and whatever differs does so for good.
 async fn catch_up(access: &Access, index: usize) -> Result<()> {
-    let has_worker = || async { access.summary(index).await.map(|summary| summary.beat.is_some()) };
+    let has_worker = || async { access.summary(index).await.map(|summary| summary.leader.is_some()) };
     let worker_gone = async {
         while has_worker().await? {
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -121,7 +125,7 @@ async fn catch_up(access: &Access, index: usize) -> Result<()> {
         return Ok(());
     }
     tokio::select! {
-        caught_up = wait_for(access, std::slice::from_ref(&index), CATCH_UP) => caught_up,
+        caught_up = wait_for(access, std::slice::from_ref(&index), None, CATCH_UP) => caught_up,
         gone = worker_gone => gone,
     }
 }
@@ -162,24 +166,39 @@ impl Trial<'_> {
 
     /// Keeps the suspects that differ although they stood still, and returns what is wrong with each.
     async fn examine(&self, batch: &mut Suspects, waits: bool) -> Result<Vec<Vec<String>>> {
-        let Comparison { db, redis, table, keys, .. } = *self.comparison;
-        let stale: Vec<_> = batch.keys().map(|(_, id)| Stale { was: None, id: id.clone() }).collect();
-        let before = reread(db, table, &stale).await?;
-        if waits {
-            catch_up(self.access, self.index).await?;
-        }
         let mut problems = Vec::new();
-        for (((tenant, id), seen_in), change) in batch.iter().zip(&before) {
-            let seen_in: Vec<_> = seen_in.iter().map(|(field, value)| (field.as_str(), value.as_str())).collect();
-            let expected = change.record.in_tenant(tenant).map(|row| &**row);
-            problems.push(inspect::differences(redis, &keys.tenant(tenant), id, expected, &seen_in).await?);
-        }
-        for ((problems, before), after) in problems.iter_mut().zip(before).zip(reread(db, table, &stale).await?) {
-            problems.retain(|_| before.record.is_same(&after.record));
+        let suspects: Vec<_> = batch.iter().collect();
+        while problems.len() < suspects.len() {
+            problems.extend(self.examine_some(&suspects[problems.len()..], waits).await?);
         }
         let mut verdicts = problems.iter();
         batch.retain(|_, _| verdicts.next().is_some_and(|problems| !problems.is_empty()));
         problems.retain(|problems| !problems.is_empty());
+        Ok(problems)
+    }
+
+    /// What is wrong with each of the first suspects, as many as one read of MySQL takes.
+    async fn examine_some(&self, suspects: &[(&(Tenant, Id), &SeenIn)], waits: bool) -> Result<Vec<Vec<String>>> {
+        let Comparison { db, redis, table, keys, .. } = *self.comparison;
+        let row_keys: Vec<_> = suspects.iter().map(|((tenant, id), _)| RowKey::of_entry(tenant, id)).collect();
+        let first_read = reread(db, table, &row_keys).await?;
+        let before = Expected::of(&first_read.records);
+        if waits {
+            catch_up(self.access, self.index).await?;
+        }
+        let mut problems = Vec::new();
+        for ((tenant, id), seen_in) in &suspects[..first_read.key_count] {
+            let seen_in: Vec<_> = seen_in.iter().map(|(field, value)| (field.as_str(), value.as_str())).collect();
+            let expected = before.get(tenant, id).map(Arc::as_ref);
+            problems.push(inspect::differences(redis, &keys.tenant(tenant), id, expected, &seen_in).await?);
+        }
+
+        let second_read = reread(db, table, &row_keys[..first_read.key_count]).await?;
+        let after = Expected::of(&second_read.records);
+        problems.truncate(second_read.key_count);
+        for (problems, ((tenant, id), _)) in problems.iter_mut().zip(suspects) {
+            problems.retain(|_| before.agrees_with(&after, tenant, id));
+        }
         Ok(problems)
     }
 

@@ -1,32 +1,42 @@
 //! Waits until the index holds everything that MySQL has committed.
 //!
 //! The waiter draws a ticket in Redis. The leader reads the tickets, then writes a marker in MySQL,
-//! and reports a ticket once its stream has passed that marker and the repairs before it are done.
+//! and reports a ticket once its stream has passed that marker and the changes and repairs before it are done.
+//! It also reports the ticket up to which each tenant has had a turn. A tenant that is not left pending is then current.
 
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::model::row::Tenant;
 use crate::redis::access::Access;
-use crate::redis::index_meta::{Summary, take_ticket};
+use crate::redis::index_meta::{LeaderStatus, take_ticket};
+use crate::redis::keys::IndexKeys;
 use crate::redis::pages;
+use crate::redis::stamp::Stamp;
 
 pub const DEFAULT_TIMEOUT_SECONDS: f64 = 30.0;
 const FIRST_POLL: Duration = Duration::from_millis(1);
 const LAST_POLL: Duration = Duration::from_millis(50);
 
-/// Returns once every index is built under these settings and holds all that was committed before the call.
-pub async fn wait(access: &Access, timeout: Duration) -> Result<()> {
-    wait_for(access, &access.config.positions_of(None)?, timeout).await
+/// Returns once the index, or each, is built under these settings and holds all that was committed before the call:
+/// to the tenant, or to any.
+pub async fn wait(access: &Access, index: Option<&str>, tenant: Option<&str>, timeout: Duration) -> Result<()> {
+    wait_for(access, &access.config.positions_of(index)?, tenant.map(Tenant::named).as_ref(), timeout).await
 }
 
-pub(crate) async fn wait_for(access: &Access, indexes: &[usize], timeout: Duration) -> Result<()> {
+pub(crate) async fn wait_for(
+    access: &Access,
+    indexes: &[usize],
+    tenant: Option<&Tenant>,
+    timeout: Duration,
+) -> Result<()> {
     let mut obstacle = String::from("Redis has not answered");
     let waiting = async {
         let started = tokio::time::Instant::now();
         for &index in indexes {
             let mut ticket = None;
             loop {
-                match poll(access, index, &mut ticket).await {
+                match poll(access, index, tenant, &mut ticket).await {
                     Ok(None) => break,
                     Ok(Some(reason)) => obstacle = reason,
                     Err(error) => obstacle = error.to_string(),
@@ -40,7 +50,12 @@ pub(crate) async fn wait_for(access: &Access, indexes: &[usize], timeout: Durati
 }
 
 /// What is still in the way, if anything.
-async fn poll(access: &Access, index: usize, ticket: &mut Option<u64>) -> Result<Option<String>> {
+async fn poll(
+    access: &Access,
+    index: usize,
+    tenant: Option<&Tenant>,
+    ticket: &mut Option<u64>,
+) -> Result<Option<String>> {
     let config = &access.config;
     let keys = &access.keys[index];
     let mine = match *ticket {
@@ -51,19 +66,40 @@ async fn poll(access: &Access, index: usize, ticket: &mut Option<u64>) -> Result
             mine
         }
     };
-    let Summary { meta, beat, tickets, .. } = access.summary(index).await?;
+    let summary = access.summary(index).await?;
     // A Redis that has lost the ticket will never report it.
-    *ticket = Some(mine).filter(|&mine| mine <= tickets);
+    *ticket = Some(mine).filter(|&mine| mine <= summary.tickets);
     let name = &keys.name;
-    Ok(Some(match meta.zip(beat) {
-        None => format!("no worker is following the index {name:?}; start `facetsync run`"),
-        Some((meta, _)) if meta.settings != config.indexes[index].fingerprint() => {
-            format!("the worker has other settings for the index {name:?}; restart it with these")
-        }
-        Some((meta, beat)) if meta.built && beat.ticket >= mine && ticket.is_some() => return Ok(None),
-        Some((_, beat)) if beat.reconcile.is_some() => {
-            format!("the index {name:?} is being reconciled; allow more time")
-        }
-        Some((_, beat)) => format!("the worker is {:.1} s behind; see `facetsync status`", beat.lag_seconds),
-    }))
+    let problem = summary.problem().map(|problem| format!("the index {name:?} is not being followed: {problem}"));
+    let Some((meta, leader)) = summary.meta.zip(summary.leader) else {
+        return Ok(problem.or(Some(format!("no worker is following the index {name:?}; start `facetsync run`"))));
+    };
+    if meta.settings != config.indexes[index].fingerprint() {
+        return Ok(Some(format!("the worker has other settings for the index {name:?}; restart it with these")));
+    }
+    if meta.built && ticket.is_some() && has_reached(access, keys, &leader, tenant, mine).await? {
+        return Ok(None);
+    }
+    Ok(problem.or(Some(match leader.reconcile {
+        Some(_) => format!("the index {name:?} is being reconciled; allow more time"),
+        None => format!("the index {name:?} is {:.1} s behind; see `facetsync status`", leader.lag_seconds),
+    })))
+}
+
+async fn has_reached(
+    access: &Access,
+    keys: &IndexKeys,
+    leader: &LeaderStatus,
+    tenant: Option<&Tenant>,
+    ticket: u64,
+) -> Result<bool> {
+    if leader.ticket >= ticket {
+        return Ok(true);
+    }
+    let Some(tenant) = tenant.filter(|_| leader.tenant_ticket >= ticket) else { return Ok(false) };
+    if leader.under_repair.as_ref().is_some_and(|scope| scope.contains(tenant)) {
+        return Ok(false);
+    }
+    let stamp = Stamp::of(&access.redis(), &keys.tenant(tenant)).await?;
+    Ok(!stamp.is_some_and(|stamp| stamp.is_pending))
 }

@@ -1,5 +1,4 @@
 use super::terminal::print_raw;
-use crate::config::SourceKind;
 use crate::mysql::db::Db;
 use crate::mysql::outbox::triggers;
 use crate::mysql::table::Table;
@@ -10,7 +9,7 @@ const PREAMBLE: &str = "-- Fills facetsync_outbox. Print and apply it again afte
 pub async fn run(config: &Config) -> Result<()> {
     let (db, mut sql) = (Db::connect(config).await?, vec![PREAMBLE.to_owned()]);
     for index in &config.indexes {
-        let table = Table::load(&db, index, SourceKind::Outbox).await?;
+        let table = Table::load(&db, index, &config.mysql).await?;
         sql.extend(triggers::of(&db, &table).iter().map(|trigger| trigger.sql(&db)));
     }
     print_raw(&sql.join("\n"))

@@ -116,8 +116,9 @@ fn describe(page: &Page) -> Vec<String> {
     }
     let mut lines = if page.rows.is_empty() { Vec::new() } else { table(&rows) };
     let (pages, cached) = (page.total.div_ceil(page.page_size as u64), if page.cached { ", cached" } else { "" });
+    let pending = if page.pending { ", more changes pending" } else { "" };
     lines.push(format!(
-        "{} row(s), page {} of {} ({}{cached})",
+        "{} row(s), page {} of {} ({}{pending}{cached})",
         page.total,
         page.page,
         pages.max(1),

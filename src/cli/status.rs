@@ -22,9 +22,10 @@ fn describe(index: &IndexStatus) -> Vec<String> {
     let tenants = index.largest_tenants.iter().map(|size| format!("{} ({} rows)", size.tenant, size.rows));
     let fields =
         index.largest_fields.iter().map(|size| format!("{} in {} ({} values)", size.field, size.tenant, size.values));
+    let no_leader = if index.problem.is_some() { "none" } else { "none; start `facetsync run`" };
     let facts = [
         ("problem", index.problem.clone()),
-        ("leader", Some(index.leader.clone().unwrap_or("none; start `facetsync run`".into()))),
+        ("leader", Some(index.leader.clone().unwrap_or(no_leader.into()))),
         ("position", index.position.clone()),
         ("lag", index.lag_seconds.map(|lag| format!("{lag:.3} s"))),
         (

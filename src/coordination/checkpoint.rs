@@ -9,14 +9,14 @@ use super::lease::{Lease, lost};
 use crate::config::SourceKind;
 use crate::error::{Error, Result};
 use crate::model::position::Position;
+use crate::model::repair::PendingRepair;
 use crate::model::row::Tenant;
-use crate::model::scope::{Cause, Scope};
 use crate::model::to_json;
 use crate::mysql::db::{Db, binary};
 
 pub const FORMAT: u32 = 1;
 
-/// Redis holds everything before `position`, except for what is `owed`.
+/// Redis holds everything before `position`, except for what each index's `repair` covers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub format: u32,
@@ -28,29 +28,14 @@ pub struct Checkpoint {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct IndexCheckpoint {
     pub settings: String,
+    /// The table's fingerprint at the checkpoint's position; empty if that is not known.
     pub schema: String,
     pub built: bool,
-    pub owed: Option<PendingRepair>,
-}
-
-/// A reconcile that has not finished.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PendingRepair {
-    pub scope: Scope,
-    pub cause: Cause,
-}
-
-impl PendingRepair {
-    pub fn all(cause: Cause) -> Self {
-        Self { scope: Scope::All, cause }
-    }
-
-    pub fn and(self, later: Option<Self>) -> Self {
-        match later {
-            Some(later) => Self { scope: self.scope.union(later.scope), cause: self.cause },
-            None => self,
-        }
-    }
+    #[serde(rename = "owed")]
+    pub repair: Option<PendingRepair>,
+    /// MySQL may have lost changes that Redis holds, and the comparison that would show it has not finished.
+    #[serde(default)]
+    pub needs_comparison: bool,
 }
 
 impl Checkpoint {
@@ -77,10 +62,13 @@ impl Checkpoint {
     }
 }
 
-/// The version that each tenant is known to have reached in Redis.
-pub async fn load_versions(db: &Db, index: &str) -> Result<Vec<(Tenant, u64)>> {
-    let (prefix, index) = (binary(&db.prefix), binary(index));
-    let sql = format!("SELECT tenant, version FROM facetsync_tenants WHERE prefix = {prefix} AND index_name = {index}");
+/// The version that each tenant is known to have reached in Redis, for some thousands of the tenants that follow one.
+pub async fn load_versions(db: &Db, index: &str, after: Option<&Tenant>) -> Result<Vec<(Tenant, u64)>> {
+    let of_index = format!("prefix = {} AND index_name = {}", binary(&db.prefix), binary(index));
+    let onwards = after.map_or("TRUE".into(), |tenant| format!("tenant > {}", binary(tenant.escaped())));
+    let sql = format!(
+        "SELECT tenant, version FROM facetsync_tenants WHERE {of_index} AND {onwards} ORDER BY tenant LIMIT 4000"
+    );
     Ok(db.select(sql).await?.iter().map(|row| (Tenant::from_escaped(&row.text(0)), row.number(1))).collect())
 }
 

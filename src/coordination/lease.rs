@@ -10,17 +10,18 @@ use crate::error::{Error, Result};
 use crate::mysql::db::{Db, binary, within};
 
 pub const LEASE: Duration = Duration::from_secs(6);
+const RENEWAL: Duration = Duration::from_millis(1500);
 const NOW: &str = "CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS UNSIGNED)";
 
 /// The row as it stands. Times are microseconds on MySQL's clock.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct LeaseRow {
     pub source: String,
     pub holder: String,
     pub epoch: u64,
     pub marker: u64,
-    expires_at: u64,
-    now: u64,
+    pub expires_at: u64,
+    pub now: u64,
 }
 
 impl LeaseRow {
@@ -75,13 +76,28 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Renews the lease and returns a new marker.
+    /// Renews the lease until that fails. It has a connection of its own, so nothing else can hold it up.
+    pub async fn keep(self) -> Error {
+        let lease = Self { db: self.db.with_own_pool(1), ..self };
+        loop {
+            tokio::time::sleep(RENEWAL).await;
+            if let Err(error) = lease.renew().await {
+                return error;
+            }
+        }
+    }
+
+    /// Like a marker, it makes all that was logged before it visible.
+    pub async fn renew(&self) -> Result<()> {
+        self.update(&format!("expires_at = GREATEST(expires_at + 1, {NOW} + {})", LEASE.as_micros())).await.map(drop)
+    }
+
+    /// Writes a new marker, and returns it.
     ///
     /// A commit reaches the binlog before `SELECT` can see it. Commits become visible in the order of
     /// the binlog, though, so once this write returns, everything logged before it is visible.
     pub async fn mark(&self) -> Result<u64> {
-        let marker = format!("marker = LAST_INSERT_ID(GREATEST(marker + 1, {NOW}))");
-        self.update(&format!("{marker}, expires_at = {NOW} + {}", LEASE.as_micros())).await
+        self.update(&format!("marker = LAST_INSERT_ID(GREATEST(marker + 1, {NOW}))")).await
     }
 
     /// Lets a standby start at once.
@@ -96,7 +112,7 @@ impl Lease {
     async fn update(&self, assignments: &str) -> Result<u64> {
         let sql = format!("UPDATE facetsync_leases SET {assignments} WHERE prefix = ? AND epoch = ?");
         let update = sqlx::query(sqlx::AssertSqlSafe(sql)).bind(&self.db.prefix).bind(self.epoch);
-        let done = within(2 * LEASE, self.db.execute(update)).await?;
+        let done = within(LEASE, self.db.execute(update)).await?;
         if done.rows_affected() == 1 { Ok(done.last_insert_id()) } else { Err(lost()) }
     }
 }

@@ -25,8 +25,8 @@ pub async fn survey(access: &Access, db: &Db, redis: &Redis, adopts: bool) -> Re
     }
     let marker = |summary: &Summary| summary.meta.as_ref().map(|meta| meta.origin.marker);
     let earlier: Vec<_> = summaries.iter().map(marker).collect();
-    // A heartbeat ends before its lease does, unless that lease is in another database.
-    if !row.is_held() && summaries.iter().any(|summary| summary.beat.is_some()) {
+    // A leader's status ends before its lease does, unless that lease is in another database.
+    if !row.is_held() && summaries.iter().any(|summary| summary.leader.is_some()) {
         tokio::time::sleep(OBSERVATION).await;
         (summaries, row) = read(access, db, redis).await?;
     }

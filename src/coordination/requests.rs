@@ -1,7 +1,7 @@
 //! Reconciles that `reindex` asks the leader for. A request stays until its reconcile has finished.
 
 use crate::error::Result;
-use crate::model::scope::Scope;
+use crate::model::repair::Scope;
 use crate::mysql::db::{Db, binary};
 
 pub struct Request {

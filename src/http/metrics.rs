@@ -59,7 +59,7 @@ impl Metrics {
                     .set(u8::from(state == current));
             }
             gauge!("facetsync_lag_seconds", &index)
-                .set(summary.and_then(|summary| summary.beat).map_or(f64::NAN, |beat| beat.lag_seconds));
+                .set(summary.and_then(|summary| summary.leader).map_or(f64::NAN, |leader| leader.lag_seconds));
             // `increase()` misses the first step of a series that did not start at zero.
             for name in ["facetsync_rows_applied_total", "facetsync_rows_skipped_total", "facetsync_drift_rows_total"] {
                 counter!(name, &index).increment(0);

@@ -42,16 +42,19 @@ pub async fn filtered_options(searcher: State<Searcher>, path: IndexAndTenant, B
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Patience {
+pub struct WaitParameters {
+    index: Option<String>,
+    tenant: Option<String>,
     timeout: Option<f64>,
 }
 
-pub async fn wait(searcher: State<Searcher>, parameters: Parameters<Patience>) -> Reply<Value> {
-    let seconds = parameters?.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+pub async fn wait(searcher: State<Searcher>, parameters: Parameters<WaitParameters>) -> Reply<Value> {
+    let extract::Query(WaitParameters { index, tenant, timeout }) = parameters?;
+    let seconds = timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
     if !(0.0..=MAX_WAIT_SECONDS).contains(&seconds) {
         return Err(Error::Invalid(format!("timeout must be from 0 to {MAX_WAIT_SECONDS} seconds")).into());
     }
-    wait::wait(searcher.access(), Duration::from_secs_f64(seconds)).await?;
+    wait::wait(searcher.access(), index.as_deref(), tenant.as_deref(), Duration::from_secs_f64(seconds)).await?;
     Ok(Json(json!({"caught_up": true})))
 }
 

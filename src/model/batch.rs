@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::diff::Delta;
-use super::row::{Change, Id, Row, Tenant};
+use super::row::{Id, Record, Row, Tenant};
 use super::{HashMap, HashSet};
 
 /// In the order of arrival, since Redis appends rising ids fastest.
@@ -16,27 +16,24 @@ pub type TenantRows = IndexMap<Id, Option<Arc<Row>>, RandomState>;
 pub struct Batch(pub HashMap<Tenant, TenantRows>);
 
 impl Batch {
-    /// `has_notes` tells whether the index has ever held a note, which any row might have to give up.
-    pub fn new(changes: Vec<Change>, mut has_notes: bool) -> Self {
-        let mut batch = Self::default();
-        for Change { was, record } in changes {
-            let left = was.filter(|was| record.in_tenant(was).is_none());
-            if let Some(tenant) = left {
-                batch.put(tenant, &record.id, None);
-            }
-            has_notes |= record.note.is_some();
-            if has_notes {
-                batch.put(Tenant::SkippedRows, &record.id, record.note);
-            }
-            if let Some((tenant, row)) = record.row {
-                batch.put(tenant, &record.id, Some(row));
-            }
+    /// The record replaces whatever was said before about its row, and about that row's note.
+    pub fn add(&mut self, Record { key, row, note }: Record) {
+        self.put(&Tenant::SkippedRows, key.note_id(), note);
+        if key.tenant != Tenant::SkippedRows {
+            self.put(&key.tenant, key.id, row);
         }
-        batch
     }
 
-    fn put(&mut self, tenant: Tenant, id: &Id, row: Option<Arc<Row>>) {
-        self.0.entry(tenant).or_default().insert(id.clone(), row);
+    pub fn put(&mut self, tenant: &Tenant, id: Id, row: Option<Arc<Row>>) {
+        self.0.entry(tenant.clone()).or_default().insert(id, row);
+    }
+}
+
+impl Extend<Record> for Batch {
+    fn extend<I: IntoIterator<Item = Record>>(&mut self, records: I) {
+        for record in records {
+            self.add(record);
+        }
     }
 }
 

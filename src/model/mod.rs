@@ -1,13 +1,14 @@
 //! Rows, documents, values and positions. Nothing here does I/O.
 
 pub mod batch;
+pub mod change;
 pub mod diff;
 pub mod document;
 pub mod json;
 pub mod pattern;
 pub mod position;
+pub mod repair;
 pub mod row;
-pub mod scope;
 pub mod sketch;
 pub mod terms;
 pub mod text;

@@ -12,6 +12,9 @@ pub struct Position {
     pub file: String,
     pub offset: u64,
     pub gtids: Option<GtidSet>,
+    /// When the file was begun, in Unix seconds. It tells the file from one of the same name after a reset.
+    #[serde(default)]
+    pub file_created_at: Option<u32>,
 }
 
 impl Position {
@@ -121,7 +124,13 @@ mod tests {
 
     #[test]
     fn a_seventh_digit_comes_later() {
-        let at = |file: &str| Position { server: String::new(), file: file.into(), offset: 4, gtids: None };
+        let at = |file: &str| Position {
+            server: String::new(),
+            file: file.into(),
+            offset: 4,
+            gtids: None,
+            file_created_at: None,
+        };
         assert!(at("log.1000000").has_reached(&at("log.999999")));
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::document::{Document, FieldRules, Flaw, read_copy};
 use super::terms::{TermSink, Terms};
 use super::value::{ValueRules, write_code_point_key};
-use super::{Text, to_json};
+use super::{HashMap, Text, to_json};
 
 pub type Id = Text;
 
@@ -237,54 +237,79 @@ impl Note {
         }
     }
 
-    pub fn row(self, id: &Id, score: f64, foreign_keys: &[(Text, Text)]) -> Arc<Row> {
+    pub fn row(self, key: &RowKey, foreign_keys: &[(Text, Text)]) -> Arc<Row> {
         let json = format!(r#"{{"{REASON}":"{}"}}"#, self.reason()).into_bytes();
         let document = Document::from_json(&json, &FieldRules::default()).expect("a note is an object");
-        Arc::new(Row::new(id.clone(), score, document, foreign_keys))
+        Arc::new(Row::new(key.note_id(), 0.0, document, foreign_keys))
     }
 }
 
-/// What the index must hold for one id of the table.
+/// What identifies a row of the table. One without a usable tenant is filed under [`Tenant::SkippedRows`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RowKey {
+    pub tenant: Tenant,
+    pub id: Id,
+}
+
+impl RowKey {
+    /// The row that Redis holds something about under this tenant and id: the row itself, or a note on it.
+    pub fn of_entry(tenant: &Tenant, id: &str) -> Self {
+        match (tenant, id.split_once(':')) {
+            (Tenant::SkippedRows, Some((tenant, id))) => Self { tenant: Tenant::from_escaped(tenant), id: id.into() },
+            _ => Self { tenant: tenant.clone(), id: id.into() },
+        }
+    }
+
+    /// The notes of all tenants are kept together, so a note's id includes its row's tenant.
+    pub fn note_id(&self) -> Id {
+        let mut note_id = self.tenant.escaped();
+        note_id.push(':');
+        note_id.push_str(&self.id);
+        note_id
+    }
+}
+
+/// What the index must hold for one row of the table.
 #[derive(Clone, Debug)]
 pub struct Record {
-    pub id: Id,
-    pub row: Option<(Tenant, Arc<Row>)>,
+    pub key: RowKey,
+    pub row: Option<Arc<Row>>,
     pub note: Option<Arc<Row>>,
 }
 
 impl Record {
-    pub fn gone(id: Id) -> Self {
-        Self { id, row: None, note: None }
+    pub fn gone(key: RowKey) -> Self {
+        Self { key, row: None, note: None }
     }
 
-    /// The rows to hold, each with its tenant.
+    /// The row and the note, each with the tenant whose keys hold it.
     pub fn entries(&self) -> impl Iterator<Item = (&Tenant, &Arc<Row>)> {
-        let row = self.row.iter().map(|(tenant, row)| (tenant, row));
+        let row = self.row.iter().map(|row| (&self.key.tenant, row));
         row.chain(self.note.iter().map(|note| (&Tenant::SkippedRows, note)))
     }
-
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.entries().count() == other.entries().count()
-            && self.entries().zip(other.entries()).all(|(mine, theirs)| mine.0 == theirs.0 && mine.1.is_same(theirs.1))
-    }
-
-    pub fn in_tenant(&self, tenant: &Tenant) -> Option<&Arc<Row>> {
-        self.entries().find_map(|(owner, row)| (owner == tenant).then_some(row))
-    }
 }
 
-/// "This id, last seen in `was`, is now `record`."
-#[derive(Clone, Debug)]
-pub struct Change {
-    pub was: Option<Tenant>,
-    pub record: Record,
-}
+/// What Redis must hold under each tenant and id that some records speak of.
+#[derive(Default)]
+pub struct Expected(HashMap<(Tenant, Id), Arc<Row>>);
 
-/// "This id, last seen in `was`, has changed somehow; read it again."
-#[derive(Clone, Debug)]
-pub struct Stale {
-    pub was: Option<Tenant>,
-    pub id: Id,
+impl Expected {
+    pub fn of(records: &[Record]) -> Self {
+        let entries = records.iter().flat_map(Record::entries);
+        Self(entries.map(|(tenant, row)| ((tenant.clone(), row.id.clone()), row.clone())).collect())
+    }
+
+    pub fn get(&self, tenant: &Tenant, id: &str) -> Option<&Arc<Row>> {
+        self.0.get(&(tenant.clone(), id.into()))
+    }
+
+    /// Whether both say the same about this tenant and id.
+    pub fn agrees_with(&self, other: &Self, tenant: &Tenant, id: &str) -> bool {
+        match (self.get(tenant, id), other.get(tenant, id)) {
+            (Some(mine), Some(theirs)) => mine.is_same(theirs),
+            (mine, theirs) => mine.is_none() && theirs.is_none(),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -304,6 +329,8 @@ mod tests {
             let tenant = Tenant::named(name);
             assert!(!tenant.escaped().contains([':', '{', '}']));
             assert_eq!(Tenant::from_escaped(&tenant.escaped()), tenant);
+            let key = RowKey { tenant, id: "x:1".into() };
+            assert_eq!(RowKey::of_entry(&Tenant::SkippedRows, &key.note_id()), key);
         }
     }
 

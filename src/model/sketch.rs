@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use foldhash::quality::RandomState;
 
 use super::HashMap;
-use super::row::{Row, Tenant};
+use super::row::{Row, RowKey, Tenant};
 use super::terms::Term;
 
 const BUCKETS: usize = 1 << 19;
@@ -69,6 +69,11 @@ impl Sketch {
 
     pub fn suspects(&self, id: &str) -> bool {
         self.buckets[self.hasher.hash_one(id) as usize % BUCKETS] != 0
+    }
+
+    /// Whether the row or its note may differ.
+    pub fn suspects_row(&self, key: &RowKey) -> bool {
+        self.suspects(&key.id) || self.suspects(&key.note_id())
     }
 
     pub fn suspect_tenants(&self) -> Vec<Tenant> {

@@ -4,7 +4,7 @@
 use serde::Serialize;
 
 use super::column::{Column, Kind, columns_of, place_of};
-use super::db::{Db, string};
+use super::db::{Db, identifier, string};
 use super::table::Table;
 use crate::error::{Error, Result};
 use crate::model::HashMap;
@@ -34,11 +34,13 @@ pub struct ForeignKey {
 }
 
 /// One way in which a change to an ancestor table arrives.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Cascade {
     /// From our table up to the ancestor.
     pub path: Vec<ForeignKey>,
     pub ancestor_columns: Vec<Column>,
+    /// MariaDB logs a delete from such a table as an update of the row's end time.
+    pub ancestor_is_versioned: bool,
     pub on_delete: bool,
     /// Of the columns that the last key refers to.
     pub on_update: bool,
@@ -48,11 +50,17 @@ pub struct Cascade {
 }
 
 /// Which of our rows a changed ancestor row can have reached; `key` is a column of the ancestor.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reach {
     Tenant { key: usize },
     ForeignKey { key: usize, column: usize },
     Unknown,
+}
+
+impl TableName {
+    pub fn to_lowercase(&self) -> Self {
+        Self { schema: self.schema.to_lowercase(), table: self.table.to_lowercase() }
+    }
 }
 
 impl ForeignKey {
@@ -67,8 +75,25 @@ impl Cascade {
         self.path[0].columns.contains(&table.columns[table.id].name)
     }
 
+    pub fn changes_tenants_of(&self, table: &Table) -> bool {
+        let key = &self.path[0];
+        let updates_children = [key.on_update, key.on_delete].contains(&Action::Update);
+        updates_children && table.tenant.is_some_and(|tenant| key.columns.contains(&table.columns[tenant].name))
+    }
+
     pub fn last(&self) -> &ForeignKey {
         self.path.last().expect("a path has a key")
+    }
+
+    /// The ancestor's columns that the last key refers to.
+    pub fn key_places(&self) -> impl Iterator<Item = usize> {
+        self.last().parent_columns.iter().filter_map(|name| place_of(&self.ancestor_columns, name))
+    }
+
+    /// All that matters about it, but for the order of the ancestor's columns.
+    pub fn definition(&self) -> impl Serialize {
+        let key_kinds: Vec<_> = self.key_places().map(|place| &self.ancestor_columns[place].kind).collect();
+        (&self.path, key_kinds, [self.ancestor_is_versioned, self.on_delete, self.on_update, self.is_cyclic])
     }
 }
 
@@ -102,7 +127,17 @@ pub async fn load(db: &Db, table: &Table) -> Result<Vec<Cascade>> {
             path.push(key.clone());
             let ancestor_columns = readable_columns(db, &key.parent).await?;
             let reach = reach(table, &path, &ancestor_columns);
-            let cascade = Cascade { path, ancestor_columns, on_delete, on_update, is_cyclic: false, reach };
+            let ancestor_is_versioned =
+                db.is_mariadb && definition(db, &key.parent).await?.contains("WITH SYSTEM VERSIONING");
+            let cascade = Cascade {
+                path,
+                ancestor_columns,
+                ancestor_is_versioned,
+                on_delete,
+                on_update,
+                is_cyclic: false,
+                reach,
+            };
             match closes_cycle {
                 true => cyclic.push(key.parent.clone()),
                 false => open.push(Some(cascade.clone())),
@@ -151,10 +186,14 @@ async fn readable_columns(db: &Db, name: &TableName) -> Result<Vec<Column>> {
 }
 
 /// `SHOW CREATE TABLE` needs no more than SELECT on the table, which is not so for all of `information_schema`.
+async fn definition(db: &Db, name: &TableName) -> Result<String> {
+    let sql = format!("SHOW CREATE TABLE {}.{}", identifier(&name.schema), identifier(&name.table));
+    Ok(db.select_one(sql).await?.text(1))
+}
+
 async fn foreign_keys(db: &Db, name: &TableName) -> Result<Vec<ForeignKey>> {
-    let (schema, table) = (&name.schema, &name.table);
-    let qualified = format!("{}.{}", super::db::identifier(schema), super::db::identifier(table));
-    let definition = db.select_one(format!("SHOW CREATE TABLE {qualified}")).await?.text(1);
+    let TableName { schema, table } = name;
+    let definition = definition(db, name).await?;
     let sql = format!(
         "SELECT constraint_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name \
          FROM information_schema.key_column_usage WHERE table_schema = {} AND table_name = {} \

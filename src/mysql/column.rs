@@ -19,6 +19,7 @@ pub struct Column {
     pub kind: Kind,
     pub nullable: bool,
     pub auto_increment: bool,
+    pub is_generated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -66,6 +67,7 @@ pub async fn columns_of(db: &Db, schema: &str, table: &str) -> Result<Vec<Column
         declared: row.text(2),
         nullable: row.text(5) == "YES",
         auto_increment: row.text(6).contains("auto_increment"),
+        is_generated: row.text(6).contains(" GENERATED"),
     };
     // A generated primary key may be hidden here, yet it has its place in the binlog.
     let hidden = Column {
@@ -74,6 +76,7 @@ pub async fn columns_of(db: &Db, schema: &str, table: &str) -> Result<Vec<Column
         kind: Kind::Other,
         nullable: true,
         auto_increment: false,
+        is_generated: false,
     };
     let mut columns = Vec::new();
     for row in db.select(sql).await? {

@@ -11,6 +11,8 @@ use super::url::MySqlUrl;
 use crate::config::Config;
 use crate::error::{Error, Result, mysql_code};
 
+pub const WORKER_TABLES: [&str; 5] =
+    ["facetsync_leases", "facetsync_checkpoints", "facetsync_tenants", "facetsync_requests", "facetsync_outbox"];
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECTIONS: u32 = 8;
@@ -114,8 +116,7 @@ impl Db {
 
     /// Fails unless the worker's own tables take writes. It changes no row.
     pub(crate) async fn require_writable(&self) -> Result<()> {
-        for table in ["leases", "checkpoints", "tenants", "requests", "outbox"].map(|name| format!("facetsync_{name}"))
-        {
+        for table in WORKER_TABLES {
             let nothing = format!(
                 "INSERT INTO {table} SELECT * FROM {table} WHERE FALSE; UPDATE {table} SET prefix = '' WHERE FALSE; DELETE FROM {table} WHERE FALSE"
             );

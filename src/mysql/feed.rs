@@ -1,48 +1,66 @@
 //! What a source hands over: the binlog and the outbox speak this one language.
 
+use std::time::Instant;
+
 use super::outbox::Receipt;
-use crate::coordination::checkpoint::PendingRepair;
 use crate::model::Text;
+use crate::model::change::Changes;
 use crate::model::position::Position;
-use crate::model::row::{Change, Stale};
+use crate::model::repair::{Cause, PendingRepair};
 
 /// How much a source reads for one batch: about a thousand rows of ten cells.
 pub const BATCH_BYTES: usize = 256 << 10;
 /// What a row counts for besides its document.
 pub const ROW_BYTES: usize = 40;
+/// What a row counts for if its size is not known.
+pub const TYPICAL_ROW_BYTES: usize = 256;
 
 /// A point in time. A source passes it back once it has handed over everything committed before.
 #[derive(Clone, Debug)]
 pub struct Barrier {
-    pub number: u64,
-    /// The end of the binlog at that time.
+    pub at: Instant,
+    /// The marker that was written then.
+    pub marker: u64,
+    /// The end of the binlog after that.
     pub position: Option<Position>,
+    /// For each index, the last `wait` that had begun before.
+    pub tickets: Vec<u64>,
 }
 
 #[derive(Debug, Default)]
 pub struct Feed {
     /// One for each index.
     pub indexes: Vec<IndexFeed>,
-    pub progress: Progress,
     pub bytes: usize,
-}
-
-/// To be handled in this order, since each part reads MySQL later than the one before.
-#[derive(Debug, Default)]
-pub struct IndexFeed {
-    pub changes: Vec<Change>,
-    pub stale: Vec<Stale>,
-    /// The rows with these values in their link fields were reached by a cascade.
-    pub cascades: Vec<(Text, Text)>,
-    pub owed: Option<PendingRepair>,
-}
-
-/// What has been achieved once Redis holds the feed.
-#[derive(Debug, Default)]
-pub struct Progress {
+    /// More is on its way: the feed ends inside a transaction, or with a full page of the outbox.
+    pub is_open: bool,
+    /// Where to resume once Redis holds the feed.
     pub position: Option<Position>,
     pub receipt: Option<Receipt>,
-    pub barrier: Option<u64>,
+    pub barrier: Option<Barrier>,
+}
+
+#[derive(Debug, Default)]
+pub struct IndexFeed {
+    pub changes: Changes,
+    /// The rows with these values in these foreign-key fields were reached by a cascade.
+    pub cascades: Vec<(Text, Text)>,
+    pub repair: Option<PendingRepair>,
+    /// It ends the feed. The table must be loaded again before the next one is read.
+    pub table_event: Option<TableEvent>,
+}
+
+/// Something that has happened to an index's table, or to one that cascades into it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TableEvent {
+    /// It was opened anew, perhaps by a change that was not logged.
+    Reopened,
+    /// It was altered in a way that leaves our columns and their cells alone.
+    Altered,
+    /// Our cells are as they were, but their columns may have other places now.
+    ColumnsMoved,
+    /// Our cells may have changed.
+    Rewritten,
 }
 
 impl Feed {
@@ -50,18 +68,31 @@ impl Feed {
         Self { indexes: std::iter::repeat_with(IndexFeed::default).take(indexes).collect(), ..Self::default() }
     }
 
-    pub fn append(&mut self, other: Self) {
-        self.bytes += other.bytes;
-        for (index, IndexFeed { changes, stale, cascades, owed }) in other.indexes.into_iter().enumerate() {
-            self.indexes[index].changes.extend(changes);
-            self.indexes[index].stale.extend(stale);
-            self.indexes[index].cascades.extend(cascades);
-            owed.into_iter().for_each(|owed| self.owe(index, owed));
+    /// Takes over the changes of an XA transaction that has been committed.
+    pub fn append(&mut self, later: Self) {
+        self.bytes += later.bytes;
+        for (index, later) in self.indexes.iter_mut().zip(later.indexes) {
+            index.changes.append(later.changes);
+            index.cascades.extend(later.cascades);
+            if let Some(repair) = later.repair {
+                repair.merge_into(&mut index.repair);
+            }
         }
     }
 
-    pub fn owe(&mut self, index: usize, owed: PendingRepair) {
-        let earlier = &mut self.indexes[index].owed;
-        *earlier = Some(owed.and(earlier.take()));
+    pub fn repair_all(&mut self, cause: Cause) {
+        for index in &mut self.indexes {
+            index.repair_all(cause);
+        }
+    }
+}
+
+impl IndexFeed {
+    pub fn repair_all(&mut self, cause: Cause) {
+        PendingRepair::of_index(cause).merge_into(&mut self.repair);
+    }
+
+    pub fn note_table_event(&mut self, event: TableEvent) {
+        self.table_event = self.table_event.max(Some(event));
     }
 }

@@ -10,3 +10,4 @@ pub mod outbox;
 pub mod select;
 pub mod table;
 mod url;
+pub mod walk;

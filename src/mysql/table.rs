@@ -8,11 +8,12 @@ use compact_str::format_compact;
 use super::cascade::{self, Cascade, Reach};
 use super::column::{Column, Kind, columns_of, place_of};
 use super::db::{Db, string};
-use crate::config::{IndexConfig, SourceKind};
+use super::outbox::triggers::{self, Installed};
+use crate::config::{IndexConfig, MySqlConfig, SourceKind};
 use crate::error::{Error, Result};
 use crate::model::document::{Document, FieldRules, Flaw};
 use crate::model::pattern::Pattern;
-use crate::model::row::{Id, IdKind, IndexSchema, MAX_TENANT_BYTES, Note, Record, Row, SINGLE_TENANT, Tenant};
+use crate::model::row::{Id, IdKind, IndexSchema, MAX_TENANT_BYTES, Note, Record, Row, RowKey, SINGLE_TENANT, Tenant};
 use crate::model::terms::FOREIGN_KEY_MARK;
 use crate::model::text::{normalize, parse_double};
 use crate::model::{Text, fingerprint};
@@ -36,6 +37,11 @@ pub struct Table {
     foreign_keys: Vec<(Text, usize)>,
     pub cascades: Vec<Cascade>,
     pub schema: IndexSchema,
+    /// Empty where the source needs none.
+    pub triggers: Installed,
+    /// If not, two tenants may each have a row of one id.
+    pub ids_are_unique: bool,
+    pub id_is_primary_key: bool,
     pub tenant_is_indexed: bool,
     pub estimated_rows: u64,
     /// How many rows make a batch, going by the size of the last ones read.
@@ -43,11 +49,11 @@ pub struct Table {
 }
 
 impl Table {
-    pub async fn load(db: &Db, config: &IndexConfig, source: SourceKind) -> Result<Self> {
+    pub async fn load(db: &Db, config: &IndexConfig, mysql: &MySqlConfig) -> Result<Self> {
         let mut table = Self::new(config, columns_of(db, db.schema(), &config.table).await?)?;
         table.read_keys(db).await?;
         table.cascades = cascade::load(db, &table).await?;
-        if source == SourceKind::Binlog {
+        if mysql.source == SourceKind::Binlog {
             let followed = table.cascades.iter().filter_map(|cascade| match cascade.reach {
                 Reach::ForeignKey { column, .. } => Some(column),
                 _ => None,
@@ -57,6 +63,9 @@ impl Table {
             table.foreign_keys.dedup();
         }
         table.schema.has_columns = !(table.fields.is_empty() && table.foreign_keys.is_empty());
+        if mysql.needs_triggers() {
+            table.triggers = triggers::installed(db, &table).await?;
+        }
         Ok(table)
     }
 
@@ -118,6 +127,9 @@ impl Table {
             foreign_keys: Vec::new(),
             cascades: Vec::new(),
             schema,
+            triggers: Installed::default(),
+            ids_are_unique: false,
+            id_is_primary_key: false,
             tenant_is_indexed: false,
             estimated_rows: 0,
             batch_rows: FIRST_BATCH_ROWS.into(),
@@ -135,28 +147,56 @@ impl Table {
         }
         self.estimated_rows = about.number(1);
 
-        // For each key: its first column, and whether that alone is unique.
+        // For each key: its first column, whether that alone is unique, and its name.
         let sql = format!(
-            "SELECT MAX(IF(seq_in_index = 1, column_name, NULL)), COUNT(*) = 1 AND MAX(non_unique) = 0 \
+            "SELECT MAX(IF(seq_in_index = 1, column_name, NULL)), COUNT(*) = 1 AND MAX(non_unique) = 0, index_name \
              FROM information_schema.statistics WHERE {this} GROUP BY index_name"
         );
         let keys = db.select(sql).await?;
         let columns = &self.columns;
         let keys_on = |place: usize| keys.iter().filter(move |key| key.text(0) == columns[place].name);
         let id = &self.columns[self.id];
-        if id.nullable || !keys_on(self.id).any(|key| key.number(1) == 1 || id.auto_increment) {
+        let unique_keys: Vec<_> = keys_on(self.id).filter(|key| key.number(1) == 1).collect();
+        let is_counter = id.auto_increment && keys_on(self.id).next().is_some();
+        if id.nullable || unique_keys.is_empty() && !is_counter {
             return Err(Error::Setup(format!(
                 "`{name}`.`{}` must identify a row: make it the primary key, or NOT NULL and UNIQUE, or check `id_column`",
                 id.name
             )));
         }
+        self.ids_are_unique = !unique_keys.is_empty();
+        self.id_is_primary_key = unique_keys.iter().any(|key| key.text(2) == "PRIMARY");
         self.tenant_is_indexed = self.tenant.is_none_or(|tenant| keys_on(tenant).next().is_some());
         Ok(())
     }
 
-    /// Differs whenever row events would have to be read differently.
-    pub fn fingerprint(&self) -> String {
-        fingerprint(&(&self.columns, &self.cascades))
+    /// Differs whenever a row would give another record, or its changes would arrive in another way.
+    pub fn definition(&self) -> String {
+        let columns: Vec<_> = self.used_places().map(|place| &self.columns[place]).collect();
+        let mut columns: Vec<_> = columns.iter().map(|column| (&column.name, &column.declared, &column.kind)).collect();
+        columns.sort_by_key(|(name, ..)| *name);
+        let cascades: Vec<_> = self.cascades.iter().map(Cascade::definition).collect();
+        fingerprint(&(columns, cascades, &self.triggers.fingerprint))
+    }
+
+    /// Also differs when a column that we read from row events has moved.
+    pub fn fingerprint(&self, source: SourceKind) -> String {
+        if source == SourceKind::Outbox {
+            return self.definition();
+        }
+        let own: Vec<_> = self.used_places().map(|place| (place, &self.columns[place].name)).collect();
+        let of_ancestors: Vec<Vec<_>> = self.cascades.iter().map(|cascade| cascade.key_places().collect()).collect();
+        fingerprint(&(self.definition(), own, of_ancestors))
+    }
+
+    /// Whether dropping or redefining the column of this name can change a record.
+    pub fn depends_on(&self, name: &str) -> bool {
+        let place = place_of(&self.columns, name);
+        self.used_places().any(|used| Some(used) == place || self.columns[used].is_generated)
+    }
+
+    fn used_places(&self) -> impl Iterator<Item = usize> {
+        [self.id, self.json].into_iter().chain(self.cells())
     }
 
     pub fn foreign_key_field(&self, column: usize) -> Text {
@@ -173,8 +213,12 @@ impl Table {
         cells
     }
 
-    /// The tenant that a row with this value in its tenant column belongs to.
-    pub fn tenant_of(&self, value: Option<Text>) -> Result<Tenant, Note> {
+    /// The key of the row that has these values in its tenant column and its id column.
+    pub fn key_of(&self, tenant: Option<Text>, id: Id) -> RowKey {
+        RowKey { tenant: self.tenant_of(tenant).unwrap_or(Tenant::SkippedRows), id }
+    }
+
+    fn tenant_of(&self, value: Option<Text>) -> Result<Tenant, Note> {
         match (self.tenant, value) {
             (None, _) => Ok(Tenant::named(SINGLE_TENANT)),
             (_, None) => Err(Note::NoTenant),
@@ -186,12 +230,14 @@ impl Table {
     /// `cell` gives the value of each of [`Self::cells`].
     pub fn record(&self, id: Id, cell: impl Fn(usize) -> Option<Text>, document: Result<Document, Flaw>) -> Record {
         let means_deleted = |value: Text| parse_double(&value) != Some(0.0) && !value.starts_with("0000-00-00");
+        let tenant = self.tenant_of(self.tenant.and_then(&cell));
+        let key = RowKey { tenant: tenant.clone().unwrap_or(Tenant::SkippedRows), id };
         if self.soft_delete.and_then(&cell).is_some_and(means_deleted) {
-            return Record::gone(id);
+            return Record::gone(key);
         }
         let score = match self.order {
             Some(order) => cell(order).map_or(0.0, |value| self.columns[order].score(&value)),
-            None => self.schema.implied_score(&id),
+            None => self.schema.implied_score(&key.id),
         };
         let foreign_keys = self.foreign_keys.iter().filter_map(|(name, column)| {
             Some((
@@ -200,21 +246,19 @@ impl Table {
             ))
         });
         let foreign_keys: Vec<_> = foreign_keys.collect();
-        let skipped =
-            |note: Note| Record { note: Some(note.row(&id, score, &foreign_keys)), row: None, id: id.clone() };
-        let (tenant, document, note) = match (self.tenant_of(self.tenant.and_then(&cell)), document) {
-            (Err(note), _) => return skipped(note),
-            (Ok(tenant), Ok(document)) => (tenant, document, None),
-            (Ok(tenant), Err(flaw @ Flaw::NotAnObject)) => {
-                (tenant, Document::null(), Some(Note::Document(flaw).row(&id, score, &foreign_keys)))
-            }
-            (Ok(_), Err(flaw)) => return skipped(Note::Document(flaw)),
+        let (document, note) = match (tenant, document) {
+            (Err(note), _) => (None, Some(note)),
+            (Ok(_), Ok(document)) => (Some(document), None),
+            (Ok(_), Err(Flaw::NotAnObject)) => (Some(Document::null()), Some(Note::Document(Flaw::NotAnObject))),
+            (Ok(_), Err(flaw)) => (None, Some(Note::Document(flaw))),
         };
+        let note = note.map(|note| note.row(&key, &foreign_keys));
         let fields = self.fields.iter().filter_map(|(name, column)| {
             Some((name.clone(), Text::from(normalize(&cell(*column)?)))).filter(|(_, value)| !value.is_empty())
         });
-        let row = Row::new(id.clone(), score, document, &fields.chain(foreign_keys).collect::<Vec<_>>());
-        Record { id, row: Some((tenant, Arc::new(row))), note }
+        let columns: Vec<_> = fields.chain(foreign_keys).collect();
+        let row = document.map(|document| Arc::new(Row::new(key.id.clone(), score, document, &columns)));
+        Record { key, row, note }
     }
 
     /// Reads the document column's text.

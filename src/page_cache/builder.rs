@@ -27,7 +27,8 @@ const STILL_WAITING: Duration = Duration::from_secs(2);
 
 pub struct Builder {
     searcher: Searcher,
-    writer: mpsc::Sender<Message>,
+    /// One for each index.
+    writers: Vec<mpsc::Sender<Message>>,
     /// Told when somebody waits for the leader to catch up. Such word comes on the same channel as the requests.
     hurry: Arc<Notify>,
     /// When each awaited page was last built, and the tenant's version before that.
@@ -35,8 +36,8 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub fn new(searcher: Searcher, writer: mpsc::Sender<Message>, hurry: Arc<Notify>) -> Self {
-        Self { searcher, writer, hurry, built: Mutex::default() }
+    pub fn new(searcher: Searcher, writers: Vec<mpsc::Sender<Message>>, hurry: Arc<Notify>) -> Self {
+        Self { searcher, writers, hurry, built: Mutex::default() }
     }
 
     /// Runs until it is dropped.
@@ -47,7 +48,7 @@ impl Builder {
 
     async fn keep_listening(&self, requests: mpsc::Sender<PageRequest>) {
         loop {
-            // Only speed depends on this subscription, so losing it does not end the term.
+            // Only speed depends on this subscription, so losing it ends nothing else.
             if let Err(error) = self.listen(&requests).await {
                 tracing::warn!(%error, "cannot hear requests for cached pages");
             }
@@ -130,7 +131,7 @@ impl Builder {
         let version = stamp.map(|stamp| stamp.version);
         let pauses = request.is_awaited && self.was_lost_to_changes(request, version);
 
-        self.tell(|ready| Message::Begin { tenant: tenant.clone(), pauses, ready }).await;
+        self.tell(tenant.index, |ready| Message::Begin { tenant: tenant.tenant.clone(), pauses, ready }).await;
         let names = [pages::name_of(&canonical), pages::name_of(asked_by)];
         let (draft, outcome) = match self.draft(tenant, keys, listing, capacity, names).await {
             Ok(draft) => (draft, Ok(())),
@@ -138,7 +139,7 @@ impl Builder {
         };
         // A query that cannot be answered must not earn a pause.
         let has_draft = draft.is_some();
-        self.tell(|landed| Message::End { tenant: tenant.clone(), pauses, draft, landed }).await;
+        self.tell(tenant.index, |landed| Message::End { tenant: tenant.tenant.clone(), pauses, draft, landed }).await;
         if request.is_awaited && has_draft {
             self.built.lock().insert(request.clone(), (Instant::now(), version));
         }
@@ -174,10 +175,10 @@ impl Builder {
         built.get(request).is_some_and(|(_, earlier_version)| *earlier_version != version)
     }
 
-    /// Sends the writer a message, and waits for its answer. A writer that has gone ends the term anyway.
-    async fn tell(&self, message: impl FnOnce(oneshot::Sender<()>) -> Message) {
+    /// Sends the writer a message, and waits for its answer. One that has been restarted meanwhile gives none.
+    async fn tell(&self, index: usize, message: impl FnOnce(oneshot::Sender<()>) -> Message) {
         let (answer, answered) = oneshot::channel();
-        _ = self.writer.send(message(answer)).await;
+        _ = self.writers[index].send(message(answer)).await;
         _ = answered.await;
     }
 }

@@ -1,4 +1,4 @@
-//! The cached pages of all tenants: installing them, keeping them current, and letting idle ones go.
+//! The cached pages of one index: installing them, keeping them current, and letting idle ones go.
 //!
 //! It does no I/O. It returns commands, or adds them to the commit that changes the rows.
 
@@ -11,35 +11,34 @@ use super::journal::Journal;
 use super::upkeep::{Allowance, Blocks};
 use crate::config::PagesConfig;
 use crate::model::diff::Delta;
-use crate::model::row::{IndexSchema, TenantRef};
+use crate::model::row::{IndexSchema, Tenant};
 use crate::model::{HashMap, Text};
 use crate::query::State;
 use crate::redis::commit::Commands;
-use crate::redis::keys::{IndexKeys, TenantKeys};
+use crate::redis::keys::IndexKeys;
 use crate::redis::stamp::VersionStep;
 
-/// For all blocks together, and about the same again in Redis.
+/// For all of an index's blocks together, and about the same again in Redis.
 pub const MAX_BYTES: usize = 32 << 20;
 /// In one commit. Blocks that a bulk change would rewrite past this are dropped, and built again on their next use.
 const MAX_EDITED_MEMBERS: usize = 10_000;
 const MAX_ALIASES: usize = 16;
 
 /// Commands that change cached pages only, for each tenant.
-pub type PageEdits = HashMap<TenantRef, Commands>;
+pub type PageEdits = HashMap<Tenant, Commands>;
 
 /// A block's tenant and name.
-pub type BlockRef = (TenantRef, Text);
+pub type BlockRef = (Tenant, Text);
 
 pub struct PageCache {
     config: PagesConfig,
-    indexes: Vec<(IndexKeys, Arc<IndexSchema>)>,
-    tenants: HashMap<TenantRef, Blocks>,
+    keys: IndexKeys,
+    schema: Arc<IndexSchema>,
+    tenants: HashMap<Tenant, Blocks>,
     entries: HashMap<BlockRef, CacheEntry>,
-    journals: HashMap<TenantRef, Journal>,
+    journals: HashMap<Tenant, Journal>,
     allowance: Allowance,
     bytes: usize,
-    /// Each index's state, as its tenants' readers were last told.
-    announced: Vec<State>,
 }
 
 struct CacheEntry {
@@ -50,61 +49,57 @@ struct CacheEntry {
 }
 
 impl PageCache {
-    pub fn new(config: PagesConfig, indexes: Vec<(IndexKeys, Arc<IndexSchema>)>, states: Vec<State>) -> Self {
+    pub fn new(config: PagesConfig, keys: IndexKeys, schema: Arc<IndexSchema>) -> Self {
         Self {
             config,
-            indexes,
+            keys,
+            schema,
             tenants: HashMap::default(),
             entries: HashMap::default(),
             journals: HashMap::default(),
             allowance: Allowance::new(Instant::now()),
             bytes: 0,
-            announced: states,
         }
     }
 
-    pub fn keys(&self, tenant: &TenantRef) -> TenantKeys {
-        let (keys, _) = &self.indexes[tenant.index];
-        keys.tenant(&tenant.tenant)
-    }
-
-    fn schema(&self, tenant: &TenantRef) -> Arc<IndexSchema> {
-        let (_, schema) = &self.indexes[tenant.index];
-        schema.clone()
-    }
-
     /// From now until [`Self::end_build`], the tenant's latest commits are remembered.
-    pub fn begin_build(&mut self, tenant: TenantRef) {
+    pub fn begin_build(&mut self, tenant: Tenant) {
         self.journals.entry(tenant).or_default().builds += 1;
     }
 
     /// Installs the draft, if it can be brought up to `version`, which the tenant has once its commits have landed.
-    pub fn end_build(&mut self, tenant: &TenantRef, draft: Option<Draft>, version: Option<u64>) -> PageEdits {
+    pub fn end_build(
+        &mut self,
+        tenant: &Tenant,
+        draft: Option<Draft>,
+        version: Option<u64>,
+        state: State,
+    ) -> PageEdits {
         let Some(mut journal) = self.journals.remove(tenant) else { return PageEdits::default() };
-        let schema = self.schema(tenant);
-        let current = draft.filter(|draft| draft.schema == schema).zip(version).and_then(|(mut draft, version)| {
-            let commits = journal.between(draft.version, version)?;
-            draft.block = self.allowance.replay(draft.block, commits, &schema, Instant::now())?;
-            Some(draft)
-        });
+        let current =
+            draft.filter(|draft| draft.schema == self.schema).zip(version).and_then(|(mut draft, version)| {
+                let commits = journal.between(draft.version, version)?;
+                draft.block = self.allowance.replay(draft.block, commits, &self.schema, Instant::now())?;
+                Some(draft)
+            });
         journal.builds -= 1;
         if journal.builds > 0 {
             self.journals.insert(tenant.clone(), journal);
         }
-        current.map_or_else(PageEdits::default, |draft| self.install(tenant, draft))
+        current.map_or_else(PageEdits::default, |draft| self.install(tenant, draft, state))
     }
 
-    fn install(&mut self, tenant: &TenantRef, Draft { name, alias, block, .. }: Draft) -> PageEdits {
+    fn install(&mut self, tenant: &Tenant, Draft { name, alias, block, .. }: Draft, state: State) -> PageEdits {
         let mut aliases = self.forget(tenant, &name);
         let bytes = block.bytes();
         let mut edits = PageEdits::default();
         self.shrink_to(self.config.max_queries - 1, MAX_BYTES.saturating_sub(bytes), &mut edits);
 
-        let keys = self.keys(tenant);
+        let keys = self.keys.tenant(tenant);
         let ttl = self.config.ttl_seconds;
         let commands = edits.entry(tenant.clone()).or_default();
         commands.put_block(&keys, &name, &block, ttl);
-        commands.keep_alive(&keys, self.announced[tenant.index], ttl);
+        commands.keep_alive(&keys, state, ttl);
         if let Some(alias) = alias.filter(|alias| !aliases.contains(alias)) {
             let oldest = (aliases.len() == MAX_ALIASES).then(|| aliases.remove(0));
             commands.put_alias(&keys, &alias, &name, oldest.as_deref());
@@ -118,7 +113,7 @@ impl PageCache {
     }
 
     /// Adds what the rows do to the tenant's blocks to the commit that changes the rows.
-    pub fn follow(&mut self, tenant: &TenantRef, step: VersionStep, deltas: Vec<Delta>, commands: &mut Commands) {
+    pub fn follow(&mut self, tenant: &Tenant, step: VersionStep, deltas: Vec<Delta>, commands: &mut Commands) {
         if self.tenants.contains_key(tenant) {
             self.edit_blocks(tenant, &deltas, commands);
         }
@@ -127,11 +122,10 @@ impl PageCache {
         }
     }
 
-    fn edit_blocks(&mut self, tenant: &TenantRef, deltas: &[Delta], commands: &mut Commands) {
-        let keys = self.keys(tenant);
-        let schema = self.schema(tenant);
+    fn edit_blocks(&mut self, tenant: &Tenant, deltas: &[Delta], commands: &mut Commands) {
+        let keys = self.keys.tenant(tenant);
         let Some(blocks) = self.tenants.get_mut(tenant) else { return };
-        let (mut edits, mut too_costly) = self.allowance.follow(blocks, deltas, &schema, Instant::now());
+        let (mut edits, mut too_costly) = self.allowance.follow(blocks, deltas, &self.schema, Instant::now());
 
         edits.sort_unstable_by_key(|(_, edit)| edit.len());
         let mut edited_members = 0;
@@ -149,7 +143,7 @@ impl PageCache {
         }
     }
 
-    pub fn drop_all(&mut self, tenant: &TenantRef, commands: &mut Commands) {
+    pub fn drop_all(&mut self, tenant: &Tenant, commands: &mut Commands) {
         let names: Vec<_> = self.tenants.get(tenant).into_iter().flat_map(Blocks::names).cloned().collect();
         for name in names {
             self.drop_block(tenant, &name, commands);
@@ -183,23 +177,18 @@ impl PageCache {
         edits
     }
 
-    pub fn has_announced(&self, states: &[State]) -> bool {
-        self.announced == states
-    }
-
-    /// Tells Redis that the blocks are still maintained, and in which state each index is.
-    pub fn announce(&mut self, states: Vec<State>) -> PageEdits {
-        self.announced = states;
+    /// Tells Redis that the blocks are still maintained, and in which state each tenant is.
+    pub fn announce(&self, state_of: impl Fn(&Tenant) -> State) -> PageEdits {
         let mut edits = PageEdits::default();
         for tenant in self.tenants.keys() {
             let commands = edits.entry(tenant.clone()).or_default();
-            commands.keep_alive(&self.keys(tenant), self.announced[tenant.index], self.config.ttl_seconds);
+            commands.keep_alive(&self.keys.tenant(tenant), state_of(tenant), self.config.ttl_seconds);
         }
         edits
     }
 
-    pub fn count_in(&self, index: usize) -> usize {
-        self.entries.keys().filter(|(tenant, _)| tenant.index == index).count()
+    pub fn count(&self) -> usize {
+        self.entries.len()
     }
 
     /// Drops the blocks unused for longest.
@@ -214,13 +203,13 @@ impl PageCache {
         self.drop_block(&tenant, &name, edits.entry(tenant.clone()).or_default());
     }
 
-    fn drop_block(&mut self, tenant: &TenantRef, name: &Text, commands: &mut Commands) {
+    fn drop_block(&mut self, tenant: &Tenant, name: &Text, commands: &mut Commands) {
         let aliases = self.forget(tenant, name);
-        commands.drop_block(&self.keys(tenant), name, &aliases);
+        commands.drop_block(&self.keys.tenant(tenant), name, &aliases);
     }
 
     /// Returns the block's aliases.
-    fn forget(&mut self, tenant: &TenantRef, name: &Text) -> Vec<Text> {
+    fn forget(&mut self, tenant: &Tenant, name: &Text) -> Vec<Text> {
         let Some(entry) = self.entries.remove(&(tenant.clone(), name.clone())) else { return Vec::new() };
         self.bytes -= entry.bytes;
         if let Some(blocks) = self.tenants.get_mut(tenant) {

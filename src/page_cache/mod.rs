@@ -15,24 +15,25 @@ mod cache;
 mod journal;
 mod pause;
 mod queue;
+pub mod stale;
 mod upkeep;
+
+use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
 use self::block::Block;
-
 pub use self::cache::{PageCache, PageEdits};
 pub use self::pause::Pause;
 use crate::model::Text;
-use crate::model::row::{IndexSchema, TenantRef};
-use std::sync::Arc;
+use crate::model::row::{IndexSchema, Tenant};
 
 /// What the builder tells the writer.
 pub enum Message {
     /// A build starts. `ready` is told once every commit that the journal lacks has landed.
-    Begin { tenant: TenantRef, pauses: bool, ready: oneshot::Sender<()> },
+    Begin { tenant: Tenant, pauses: bool, ready: oneshot::Sender<()> },
     /// That build is over. `landed` is told once Redis has its block.
-    End { tenant: TenantRef, pauses: bool, draft: Option<Draft>, landed: oneshot::Sender<()> },
+    End { tenant: Tenant, pauses: bool, draft: Option<Draft>, landed: oneshot::Sender<()> },
 }
 
 /// A block as it was at one version of its tenant.

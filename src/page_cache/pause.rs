@@ -1,12 +1,12 @@
-//! A short pause in the writing of rows, for a page-script caller whose page a bulk change keeps destroying.
+//! A pause in the writing of one tenant's rows, for a page-script caller whose page a bulk change keeps destroying.
 //!
 //! Such a caller only looks now and then, so its page must stand still until it has looked again.
 
 use std::time::{Duration, Instant};
 
 /// Longer than the clients wait between two calls.
-const AFTER_BUILD: Duration = Duration::from_millis(70);
-const LONGEST: Duration = Duration::from_millis(500);
+const AFTER_BUILD: Duration = Duration::from_millis(150);
+const LONGEST: Duration = Duration::from_secs(3);
 /// Rows are then written for this many times as long as the pause took.
 const REST: u32 = 4;
 
@@ -25,7 +25,7 @@ impl Pause {
     /// Starts a pause or joins the one under way, unless the last one was too recent.
     pub fn begin_build(&mut self, now: Instant) {
         self.builds += 1;
-        if now >= self.ends + REST * (self.ends - self.started) {
+        if self.is_rested(now) {
             self.started = now;
         } else if now >= self.ends {
             return;
@@ -33,8 +33,12 @@ impl Pause {
         self.ends = self.started + LONGEST;
     }
 
+    pub fn is_rested(&self, now: Instant) -> bool {
+        now >= self.ends + REST * (self.ends - self.started)
+    }
+
     pub fn end_build(&mut self, now: Instant) {
-        self.builds -= 1;
+        self.builds = self.builds.saturating_sub(1);
         if self.builds == 0 {
             self.ends = self.ends.min(now + AFTER_BUILD);
         }
@@ -51,14 +55,14 @@ mod tests {
         let at = |millis| start + Duration::from_millis(millis);
         let mut pause = Pause::new(start);
         pause.begin_build(at(0));
-        assert_eq!(pause.ends, at(500));
-        pause.end_build(at(30));
-        assert_eq!(pause.ends, at(100));
+        assert_eq!(pause.ends, at(3000));
+        pause.end_build(at(50));
+        assert_eq!(pause.ends, at(200));
 
-        pause.begin_build(at(499));
-        pause.end_build(at(499));
-        assert_eq!(pause.ends, at(100));
-        pause.begin_build(at(500));
-        assert_eq!(pause.ends, at(1000));
+        pause.begin_build(at(999));
+        pause.end_build(at(999));
+        assert_eq!(pause.ends, at(200));
+        pause.begin_build(at(1000));
+        assert_eq!(pause.ends, at(4000));
     }
 }

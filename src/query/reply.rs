@@ -43,6 +43,9 @@ pub struct Page {
     pub next: Option<String>,
     pub cached: bool,
     pub state: State,
+    /// The worker knows of a burst of this tenant's changes that it has not applied yet.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pending: bool,
     pub rows: Vec<Hit>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub facets: Vec<Facet>,
@@ -51,7 +54,17 @@ pub struct Page {
 impl Page {
     pub(crate) fn empty(query: &Query) -> Self {
         let Query { page, page_size, .. } = *query;
-        Self { total: 0, page, page_size, next: None, cached: false, state: State::Live, rows: vec![], facets: vec![] }
+        Self {
+            total: 0,
+            page,
+            page_size,
+            next: None,
+            cached: false,
+            state: State::Live,
+            pending: false,
+            rows: vec![],
+            facets: vec![],
+        }
     }
 }
 
@@ -107,5 +120,8 @@ pub struct FacetValue {
 #[non_exhaustive]
 pub struct Options {
     pub state: State,
+    /// The worker knows of a burst of this tenant's changes that it has not applied yet.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pending: bool,
     pub fields: Vec<Facet>,
 }

@@ -13,6 +13,7 @@ use crate::redis::connect::Connector;
 use crate::redis::connection::Redis;
 use crate::redis::index_meta::Summary;
 use crate::redis::keys::{IndexKeys, TenantKeys};
+use crate::redis::stamp::Stamp;
 
 const CONDITION_LIFE: Duration = Duration::from_millis(200);
 
@@ -55,9 +56,9 @@ impl Access {
         self.keys[tenant.index].tenant(&tenant.tenant)
     }
 
-    /// A connection of the caller's own.
+    /// A connection of the caller's own, for the index's upkeep: a key of the wrong type reads as missing on it.
     pub async fn another(&self) -> Result<Redis> {
-        self.connector.reconnect(Some(&self.redis())).await
+        Ok(self.connector.reconnect(Some(&self.redis())).await?.ignoring_wrong_types())
     }
 
     /// Runs `read`, and once more on a new connection if the old one turns out to be useless.
@@ -69,7 +70,7 @@ impl Access {
             {
                 let turn = self.reconnecting.lock().await;
                 if self.redis.lock().0 == generation {
-                    let redis = self.another().await?;
+                    let redis = self.connector.reconnect(Some(&self.redis())).await?;
                     *self.redis.lock() = (generation + 1, redis);
                 }
                 drop(turn);
@@ -83,19 +84,22 @@ impl Access {
         self.retrying(|redis| async move { Summary::read(&redis, &self.keys[index]).await }).await
     }
 
-    /// The state and schema of an index that can be queried. Good news about `epoch` is believed for a moment.
+    /// The state of a tenant that has this stamp, and the schema of its index, if that can be queried.
+    ///
+    /// Good news is believed for a moment, unless a later leader has touched the tenant or it has changes pending.
     pub async fn condition(
         &self,
         redis: &Redis,
         index: usize,
-        epoch: Option<u64>,
+        stamp: Option<Stamp>,
     ) -> Result<(State, Arc<IndexSchema>)> {
-        let is_fresh = |live: &Live| Some(live.epoch) == epoch && live.at.elapsed() < CONDITION_LIFE;
+        let is_covered = |live: &Live| stamp.is_some_and(|stamp| stamp.epoch <= live.epoch && !stamp.is_pending);
+        let is_fresh = |live: &Live| is_covered(live) && live.at.elapsed() < CONDITION_LIFE;
         if let Some(live) = self.live.lock()[index].clone().filter(is_fresh) {
             return Ok((State::Live, live.schema));
         }
         let summary = Summary::read(redis, &self.keys[index]).await?;
-        let state = summary.state();
+        let state = summary.state_of(stamp.is_some_and(|stamp| stamp.is_pending));
         let schema = Arc::new(summary.meta.filter(|meta| meta.built).ok_or(Error::Incomplete)?.index_schema);
         let live = summary.stamp.map(|stamp| Live { at: Instant::now(), epoch: stamp.epoch, schema: schema.clone() });
         self.live.lock()[index] = live.filter(|_| state == State::Live);

@@ -4,18 +4,19 @@
 //! `MULTI … EXEC`, all sent at once. That is a compare-and-set without a round trip of its own, at the
 //! speed of plain commands. Since the `WATCH` travels with its transaction, a resend is fenced too.
 
-use redis::{Arg, Cmd, Pipeline, RedisError, Value};
+use redis::{Cmd, Pipeline, RedisError, Value};
 
-use super::connection::{Redis, eval, is_wrong_type, on, with};
+use super::connection::{Redis, eval, on, with};
 use super::keys::TenantKeys;
 use super::stamp::Stamp;
+use super::wrong_type::{self, is_wrong_type};
 use crate::error::{Error, Result};
+use crate::model::Text;
 use crate::model::diff::{Diff, Memberships};
 use crate::model::row::Row;
 
 const FENCE: &str = include_str!("lua/fence.lua");
 const PRUNE: &str = include_str!("lua/prune.lua");
-const EVICT: &str = include_str!("lua/evict.lua");
 /// Few, so that one value which defies the rest makes the script look at few singly.
 const VALUES_PER_SCRIPT: usize = 64;
 /// `WATCH`, the fence and `MULTI`.
@@ -38,6 +39,8 @@ pub enum Outcome {
     Refused(Error),
     /// Some commands ran and others did not. Redis does not roll back.
     Torn(Error),
+    /// It was torn because some of these keys have the wrong type.
+    WrongType(Vec<String>),
 }
 
 impl Commit {
@@ -50,7 +53,13 @@ impl Commit {
 
     /// Executes a commit that leaves nothing to repair if it is torn.
     pub async fn require(self, redis: &Redis) -> Result<()> {
-        execute(redis, vec![self]).await?.into_iter().try_for_each(Outcome::into_result)
+        for outcome in execute(redis, vec![self]).await? {
+            if let Outcome::WrongType(keys) = &outcome {
+                wrong_type::clear(redis, keys).await?;
+            }
+            outcome.into_result()?;
+        }
+        Ok(())
     }
 }
 
@@ -58,6 +67,10 @@ impl Commands {
     /// How many commands its commit has.
     pub fn count(&self) -> usize {
         PREAMBLE + 1 + self.0.len()
+    }
+
+    pub fn append(&mut self, later: Self) {
+        self.0.extend(later.0);
     }
 
     pub fn push(&mut self, command: Cmd) {
@@ -118,6 +131,23 @@ impl Commands {
         }
     }
 
+    /// Queries find no row from here on. The tenant's sets are left for [`Self::drop_search_sets`].
+    pub fn drop_rows(&mut self, keys: &TenantKeys) {
+        self.push(with("UNLINK", keys.rows(), [keys.all(), keys.columns(), keys.changes()]));
+    }
+
+    pub fn drop_search_sets(&mut self, keys: &TenantKeys, field: &str, values: &[Text]) {
+        if let [first, rest @ ..] = keys.search_sets(field, values).as_slice() {
+            self.push(with("UNLINK", first, rest));
+        }
+    }
+
+    /// Call it once the field's search sets are gone, since its options are all that names them.
+    pub fn drop_field(&mut self, keys: &TenantKeys, field: &str) {
+        self.push(on("UNLINK", keys.options(field)));
+        self.push(with("SREM", keys.list_of(field), [field]));
+    }
+
     fn change_sets(&mut self, name: &str, keys: &TenantKeys, memberships: &Memberships<'_>) {
         for (field, values) in &memberships.0 {
             let mut key = keys.search_prefix(field);
@@ -147,44 +177,24 @@ pub async fn execute(redis: &Redis, commits: Vec<Commit>) -> Result<Vec<Outcome>
     for command in commits.into_iter().flat_map(|commit| commit.0.into_iter().chain([redis::cmd("EXEC")])) {
         pipeline.add_command(command);
     }
-    let (replies, commands) = (redis.send(&pipeline).await?, pipeline.cmd_iter().collect::<Vec<_>>());
-    let (mut outcomes, mut start) = (Vec::new(), 0);
+    let replies = redis.send(&pipeline).await?;
+    let commands: Vec<_> = pipeline.cmd_iter().collect();
+    let mut outcomes = Vec::new();
+    let mut start = 0;
     for length in lengths {
-        let replies = replies.get(start..start + length).unwrap_or_default();
-        if let Some(Value::Array(results)) = replies.last() {
-            let wrong = commands[start + PREAMBLE..].iter().zip(results).filter(|(_, result)| is_wrong_type(result));
-            for command in wrong.map(|(command, _)| *command).collect::<Vec<_>>() {
-                evict(redis, command).await;
-            }
-        }
-        outcomes.push(Outcome::of(replies));
+        let places = start..start + length;
+        outcomes.push(Outcome::of(&commands[places.clone()], replies.get(places).unwrap_or_default()));
         start += length;
     }
     Ok(outcomes)
 }
 
-/// Clears a key of the wrong type away for the reconcile that follows. If this fails, that one's commit tries again.
-async fn evict(redis: &Redis, failed: &Cmd) {
-    let argument = |place| match failed.args_iter().nth(place) {
-        Some(Arg::Simple(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
-        _ => String::new(),
-    };
-    let (key, kind) = match argument(0).chars().next() {
-        Some('H') => (argument(1), "hash"),
-        Some('Z') => (argument(1), "zset"),
-        Some('E') => (argument(3), "set"),
-        _ => (argument(1), "set"),
-    };
-    let evicted = redis.run(eval(EVICT, std::slice::from_ref(&key)).arg(kind)).await.is_ok();
-    tracing::warn!(?key, evicted, "a key of the index had the wrong type");
-}
-
 impl Outcome {
     /// Reads the replies from `WATCH` to `EXEC`.
-    fn of(replies: &[Value]) -> Self {
+    fn of(commands: &[&Cmd], replies: &[Value]) -> Self {
         let is_in_transaction = replies.get(PREAMBLE - 1).is_some_and(|multi| failure(multi).is_none());
         match (replies.iter().find_map(failure), replies.last()) {
-            (None, Some(Value::Array(results))) => results.iter().find_map(failure).map_or(Self::Applied, Self::Torn),
+            (None, Some(Value::Array(results))) => Self::of_transaction(&commands[PREAMBLE..], results),
             (None, _) => Self::Fenced,
             (Some(error), Some(Value::ServerError(_) | Value::Nil)) if is_in_transaction => Self::Refused(error),
             // The commands ran without their fence, or without their transaction.
@@ -192,11 +202,21 @@ impl Outcome {
         }
     }
 
+    fn of_transaction(commands: &[&Cmd], results: &[Value]) -> Self {
+        if let Some(error) = results.iter().filter(|result| !is_wrong_type(result)).find_map(failure) {
+            return Self::Torn(error);
+        }
+        let failed = commands.iter().zip(results).filter(|(_, result)| is_wrong_type(result));
+        let keys: Vec<_> = failed.flat_map(|(command, _)| wrong_type::keys_of(command)).collect();
+        if keys.is_empty() { Self::Applied } else { Self::WrongType(keys) }
+    }
+
     pub fn into_result(self) -> Result<()> {
         match self {
             Self::Applied => Ok(()),
             Self::Fenced => Err(Error::Interrupted("Redis lost writes, or another worker took over".into())),
             Self::Refused(error) | Self::Torn(error) => Err(error),
+            Self::WrongType(keys) => Err(Error::Interrupted(format!("a key among {keys:?} had the wrong type"))),
         }
     }
 }

@@ -5,11 +5,12 @@ use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster_async::ClusterConnection;
 use redis::{Cmd, ErrorKind, FromRedisValue, Pipeline, RedisError, ServerErrorKind, ToRedisArgs, Value};
 
+use super::wrong_type::is_wrong_type;
 use crate::error::{Error, Result};
 use crate::model::Text;
 
 /// How many commands for different slots are under way at once.
-const OVERLAP: usize = 512;
+pub(super) const OVERLAP: usize = 512;
 
 #[derive(Clone)]
 pub(super) enum Connection {
@@ -117,11 +118,6 @@ impl Script {
 /// In hexadecimal, as Redis writes it.
 pub fn sha1(text: &str) -> Text {
     sha1_smol::Sha1::from(text).digest().to_string().into()
-}
-
-pub fn is_wrong_type(reply: &Value) -> bool {
-    // Redis 6 wraps the error of a script in one of its own.
-    matches!(reply, Value::ServerError(error) if error.code() == "WRONGTYPE" || error.details().is_some_and(|text| text.contains("WRONGTYPE")))
 }
 
 pub fn parse<T: FromRedisValue>(reply: Value) -> Result<T> {

@@ -9,8 +9,8 @@ use super::keys::IndexKeys;
 use super::sets;
 use super::stamp::{self, Stamp};
 use crate::error::{Error, Result};
+use crate::model::repair::{Cause, Scope};
 use crate::model::row::{IndexSchema, Tenant};
-use crate::model::scope::Cause;
 use crate::model::to_json;
 use crate::query::State;
 
@@ -32,6 +32,9 @@ pub struct Meta {
     pub index_schema: IndexSchema,
     /// Whether a first build has finished.
     pub built: bool,
+    /// The last marker before which Redis holds everything. Lag is measured from it, whoever leads.
+    #[serde(default)]
+    pub applied_marker: Option<u64>,
 }
 
 /// Which MySQL the index comes from, and how far that had got.
@@ -45,12 +48,20 @@ pub struct Origin {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LeaderStatus {
     pub state: State,
+    /// The state of a tenant that has changes pending, where that is another.
+    #[serde(default)]
+    pub pending_state: Option<State>,
     pub leader: String,
     pub position: Option<String>,
     pub lag_seconds: f64,
     pub cached_pages: usize,
     /// Every `wait` with a ticket up to this one is over.
     pub ticket: u64,
+    /// So is a `wait` for one tenant up to this one, unless that tenant has changes pending or is `under_repair`.
+    #[serde(default)]
+    pub tenant_ticket: u64,
+    #[serde(default)]
+    pub under_repair: Option<Scope>,
     pub reconcile: Option<RepairProgress>,
     pub problem: Option<String>,
 }
@@ -66,7 +77,9 @@ pub struct RepairProgress {
 #[derive(Clone, Debug)]
 pub struct Summary {
     pub meta: Option<Meta>,
-    pub beat: Option<LeaderStatus>,
+    pub leader: Option<LeaderStatus>,
+    /// Why there is no leader, if a worker is trying to become it.
+    pub obstacle: Option<String>,
     pub tickets: u64,
     pub stamp: Option<Stamp>,
 }
@@ -77,16 +90,17 @@ impl Summary {
         struct LayoutOnly {
             layout: u32,
         }
-        let others = ["beat", "tickets", "stamp"].map(|leaf| keys.meta(leaf));
+        let others = ["beat", "obstacle", "tickets", "stamp"].map(|leaf| keys.meta(leaf));
         let mut reply = items(redis.run(&with("MGET", keys.meta("meta"), others)).await?);
-        let [meta, beat, tickets, stamp] = [(); 4].map(|()| reply.next().unwrap_or_default());
+        let [meta, leader, obstacle, tickets, stamp] = [(); 5].map(|()| reply.next().unwrap_or_default());
         let meta = bytes(meta).unwrap_or_default();
         if serde_json::from_slice(&meta).is_ok_and(|LayoutOnly { layout }| layout > LAYOUT) {
             return Err(Error::Setup(format!("a later facetsync built the index {:?}; upgrade this one", keys.name)));
         }
         Ok(Self {
             meta: serde_json::from_slice(&meta).ok(),
-            beat: bytes(beat).and_then(|json| serde_json::from_slice(&json).ok()),
+            leader: bytes(leader).and_then(|json| serde_json::from_slice(&json).ok()),
+            obstacle: bytes(obstacle).and_then(|text| String::from_utf8(text).ok()),
             tickets: text(tickets).parse().unwrap_or(0),
             stamp: Stamp::parse(&text(stamp)),
         })
@@ -94,14 +108,30 @@ impl Summary {
 
     pub fn state(&self) -> State {
         match self.meta.as_ref().is_some_and(|meta| meta.built) {
-            true => self.beat.as_ref().map_or(State::Stale, |beat| beat.state),
+            true => self.leader.as_ref().map_or(State::Stale, |leader| leader.state),
             false => State::Incomplete,
         }
     }
+
+    /// The state of one tenant.
+    pub fn state_of(&self, is_pending: bool) -> State {
+        let pending_state = self.leader.as_ref().and_then(|leader| leader.pending_state);
+        pending_state.filter(|_| is_pending).unwrap_or(self.state())
+    }
+
+    /// What keeps the index from being followed.
+    pub fn problem(&self) -> Option<&String> {
+        self.leader.as_ref().map_or(self.obstacle.as_ref(), |leader| leader.problem.as_ref())
+    }
+}
+
+/// Says why this worker cannot lead. It is no part of the index, so it needs no fence.
+pub async fn note_obstacle(redis: &Redis, keys: &IndexKeys, obstacle: &str) -> Result<()> {
+    redis.run(with("SET", keys.meta("obstacle"), [obstacle, "EX"]).arg(STATUS_SECONDS)).await.map(drop)
 }
 
 pub async fn tenants(redis: &Redis, keys: &IndexKeys) -> Result<Vec<Tenant>> {
-    let escaped = sets::members(&redis.ignoring_wrong_types(), keys.meta("tenants")).await?;
+    let escaped = sets::members(redis, keys.meta("tenants")).await?;
     Ok(escaped.iter().map(|tenant| Tenant::from_escaped(tenant)).collect())
 }
 
@@ -109,7 +139,18 @@ pub async fn is_registered(redis: &Redis, keys: &IndexKeys, tenant: &Tenant) -> 
     Ok(count(redis.run(&with("SISMEMBER", keys.meta("tenants"), [tenant.escaped()])).await?) == 1)
 }
 
-/// A number that the leader's beat reaches once it has caught up with everything committed before now.
+/// Those of the tenants that are not registered.
+pub async fn unregistered(redis: &Redis, keys: &IndexKeys, tenants: &[Tenant]) -> Result<Vec<Tenant>> {
+    let question = with("SMISMEMBER", keys.meta("tenants"), tenants.iter().map(Tenant::escaped));
+    let mut answers = items(redis.run(&question).await?).map(count);
+    Ok(tenants.iter().filter(|_| answers.next() != Some(1)).cloned().collect())
+}
+
+pub async fn tenant_count(redis: &Redis, keys: &IndexKeys) -> Result<usize> {
+    Ok(count(redis.run(&on("SCARD", keys.meta("tenants"))).await?) as usize)
+}
+
+/// A number that the leader's status reaches once it has caught up with everything committed before now.
 pub async fn take_ticket(redis: &Redis, keys: &IndexKeys) -> Result<u64> {
     redis.get(&on("INCR", keys.meta("tickets"))).await
 }
@@ -123,9 +164,8 @@ pub struct IndexMeta {
 
 impl IndexMeta {
     pub async fn claim(redis: &Redis, keys: &IndexKeys, epoch: u64) -> Result<Self> {
-        let typed = [(keys.meta("tenants"), "set"), (keys.meta("tickets"), "string")];
-        let command = stamp::claim_command(keys.meta("stamp"), &typed, epoch, true);
-        let stamp = stamp::claim(redis, vec![command], epoch, true).await?[0].stamp;
+        let is_complete = true;
+        let stamp = stamp::claim(redis, &[keys.meta("stamp")], epoch, is_complete).await?.stamp;
         Ok(Self { redis: redis.clone(), keys: keys.clone(), stamp })
     }
 
@@ -137,11 +177,11 @@ impl IndexMeta {
     }
 
     /// `state` is for those who read the public keys directly.
-    pub async fn publish(&mut self, state: State, meta: &Meta, beat: &LeaderStatus) -> Result<()> {
+    pub async fn publish(&mut self, state: State, meta: &Meta, leader: &LeaderStatus) -> Result<()> {
         self.commit(vec![
             with("SET", self.keys.state(), [state.as_str()]),
             with("SET", self.keys.meta("meta"), [to_json(meta)]),
-            with("SET", self.keys.meta("beat"), [to_json(beat), "EX".into(), STATUS_SECONDS.to_string()]),
+            with("SET", self.keys.meta("beat"), [to_json(leader), "EX".into(), STATUS_SECONDS.to_string()]),
         ])
         .await
     }

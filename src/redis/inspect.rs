@@ -40,7 +40,7 @@ pub async fn presence(redis: &Redis, keys: &TenantKeys, id: &str, terms: &[Term<
             with("SISMEMBER", keys.list_of(field), [field]),
         ]);
     }
-    let mut replies = redis.ignoring_wrong_types().run_all(commands).await?.into_iter();
+    let mut replies = redis.run_all(commands).await?.into_iter();
     let mut next = || replies.next().unwrap_or_default();
     let (json, score, columns) = (bytes(next()), score(next()), bytes(next()));
     let term = |_| {

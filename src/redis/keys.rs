@@ -7,6 +7,17 @@ pub fn requests_channel(prefix: &str) -> String {
     format!("{prefix}:requests")
 }
 
+/// The type that one of our keys should have, as `TYPE` names it.
+pub fn type_of(key: &str) -> &'static str {
+    let leaf = key.split_once("}:").map_or("", |(_, leaf)| leaf);
+    match leaf.split_once(':').map_or(leaf, |(kind, _)| kind) {
+        "rows" | "columns" | "blocks" => "hash",
+        "all" | "changes" | "page" | "in-use" => "zset",
+        "search" | "option" | "fields" | "link" | "link-option" | "links" | "tenants" => "set",
+        _ => "string",
+    }
+}
+
 /// The keys of one index.
 #[derive(Clone, Debug)]
 pub struct IndexKeys {

@@ -15,6 +15,7 @@ pub mod scan;
 pub mod server;
 pub mod sets;
 pub mod stamp;
+pub mod wrong_type;
 
 /// How many members one command reads at most: about a millisecond of Redis.
 pub const CHUNK: usize = 4096;

@@ -168,6 +168,16 @@ impl Commands {
         self.push(with("HDEL", keys.blocks(), aliases.iter().map(Text::as_str).chain([name])));
     }
 
+    /// None of the tenant's blocks is found after this. Their ZSETs expire.
+    pub fn forget_blocks(&mut self, keys: &TenantKeys) {
+        self.push(on("UNLINK", keys.blocks()));
+    }
+
+    /// For blocks that no leader will drop.
+    pub fn expire_blocks(&mut self, keys: &TenantKeys, ttl_seconds: u32) {
+        self.push(on("EXPIRE", keys.blocks()).arg(ttl_seconds).take());
+    }
+
     /// The tenant's blocks are served for as long as this is repeated.
     pub fn keep_alive(&mut self, keys: &TenantKeys, state: State, ttl_seconds: u32) {
         let value = format!("{} {ttl_seconds}", state.as_str());

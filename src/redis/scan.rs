@@ -45,7 +45,7 @@ pub enum Depth {
     Everything,
 }
 
-/// Sends a tenant's rows before its sets. A key of the wrong type reads as empty.
+/// Sends a tenant's rows before its sets.
 pub async fn scan(
     redis: Redis,
     index: IndexKeys,
@@ -53,11 +53,15 @@ pub async fn scan(
     depth: Depth,
     found: Sender<(Tenant, Chunk)>,
 ) -> Result<()> {
-    let redis = redis.ignoring_wrong_types();
-    let scans =
-        tenants.into_iter().map(|tenant| Scan { redis: &redis, keys: index.tenant(&tenant), tenant, found: &found });
-    let scans: Vec<_> = scans.map(|scan| scan.run(depth)).collect();
-    stream::iter(scans).buffer_unordered(TENANTS_AT_ONCE).try_collect().await
+    let scan = |tenant| Scan { redis: &redis, keys: index.tenant(&tenant), tenant, found: &found }.run(depth);
+    stream::iter(tenants).map(scan).buffer_unordered(TENANTS_AT_ONCE).try_collect().await
+}
+
+/// The tenant's fields, with the private ones that hold foreign keys.
+pub async fn fields(redis: &Redis, keys: &TenantKeys) -> Result<Vec<Text>> {
+    let mut fields = sets::members(redis, keys.fields()).await?;
+    fields.extend(sets::members(redis, keys.foreign_keys()).await?);
+    Ok(fields)
 }
 
 struct Scan<'a> {
@@ -78,8 +82,7 @@ impl Scan<'_> {
         while let Some(chunk) = cursor.next(self.redis).await? {
             self.send(Chunk::Scores(pairs(chunk, score))).await?;
         }
-        let mut fields = sets::members(self.redis, self.keys.fields()).await?;
-        fields.extend(sets::members(self.redis, self.keys.foreign_keys()).await?);
+        let fields = fields(self.redis, &self.keys).await?;
         let keys: Vec<_> = fields.iter().map(|field| self.keys.options(field)).collect();
         let sizes = sets::sizes(self.redis, &keys).await?;
         for (field, _) in fields.iter().zip(&sizes).filter(|(_, size)| **size == 0) {

@@ -1,14 +1,16 @@
 //! The stamp: who may write a hash slot's keys, and how far they have got.
 
 use std::fmt;
+use std::sync::LazyLock;
 
-use redis::Cmd;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::connection::{Redis, eval, on, parse, text};
+use super::connection::{OVERLAP, Redis, Script, on, text};
 use super::keys::TenantKeys;
 use crate::error::{Error, Result};
 
-const CLAIM: &str = include_str!("lua/claim.lua");
+static CLAIM: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lua/claim.lua")));
+const PENDING: &str = "pending";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
@@ -20,6 +22,8 @@ pub struct Stamp {
     pub complete: bool,
     /// Counts this leader's changes to cached pages alone, which leave the version as it is.
     pub page_edits: u64,
+    /// The leader has more changes of the tenant than one turn could apply.
+    pub is_pending: bool,
 }
 
 /// A tenant's version before and after one commit.
@@ -32,8 +36,13 @@ pub struct VersionStep {
 impl Stamp {
     pub fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split(' ');
-        let (epoch, version) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
-        Some(Self { epoch, version, complete: parts.next()? == "1", page_edits: parts.next()?.parse().ok()? })
+        Some(Self {
+            epoch: parts.next()?.parse().ok()?,
+            version: parts.next()?.parse().ok()?,
+            complete: parts.next()? == "1",
+            page_edits: parts.next()?.parse().ok()?,
+            is_pending: parts.next() == Some(PENDING),
+        })
     }
 
     pub fn next(self) -> Self {
@@ -41,19 +50,19 @@ impl Stamp {
     }
 
     pub async fn of(redis: &Redis, keys: &TenantKeys) -> Result<Option<Self>> {
-        Ok(Self::parse(&text(redis.ignoring_wrong_types().run(&on("GET", keys.stamp())).await?)))
+        Ok(Self::parse(&text(redis.run(&on("GET", keys.stamp())).await?)))
     }
 
     pub async fn read(redis: &Redis, keys: Vec<String>) -> Result<Vec<Option<Self>>> {
-        let replies =
-            redis.ignoring_wrong_types().run_anywhere(keys.iter().map(|key| on("GET", key)).collect()).await?;
+        let replies = redis.run_anywhere(keys.iter().map(|key| on("GET", key)).collect()).await?;
         Ok(replies.into_iter().map(|reply| Self::parse(&text(reply))).collect())
     }
 }
 
 impl fmt::Display for Stamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} {} {}", self.epoch, self.version, u8::from(self.complete), self.page_edits)
+        write!(f, "{} {} {} {}", self.epoch, self.version, u8::from(self.complete), self.page_edits)?;
+        if self.is_pending { write!(f, " {PENDING}") } else { Ok(()) }
     }
 }
 
@@ -62,43 +71,20 @@ impl fmt::Display for Stamp {
 pub struct Claim {
     pub stamp: Stamp,
     pub existed: bool,
-    pub had_wrong_types: bool,
 }
 
 /// Takes over the tenants. Those without a stamp get one that says `complete`, or not.
-pub async fn claim_tenants(redis: &Redis, tenants: &[TenantKeys], epoch: u64, complete: bool) -> Result<Vec<Claim>> {
-    let command = |keys: &TenantKeys| {
-        let typed = [
-            (keys.rows(), "hash"),
-            (keys.all(), "zset"),
-            (keys.columns(), "hash"),
-            (keys.fields(), "set"),
-            (keys.foreign_keys(), "set"),
-            (keys.blocks(), "hash"),
-            (keys.alive(), "string"),
-        ];
-        claim_command(keys.stamp(), &typed, epoch, complete)
-    };
-    claim(redis, tenants.iter().map(command).collect(), epoch, complete).await
+pub async fn claim_tenants(redis: &Redis, tenants: Vec<TenantKeys>, epoch: u64, complete: bool) -> Result<Vec<Claim>> {
+    let claim = |keys: TenantKeys| async move { claim(redis, &[keys.stamp(), keys.blocks()], epoch, complete).await };
+    stream::iter(tenants).map(claim).buffered(OVERLAP).try_collect().await
 }
 
-pub(super) fn claim_command(stamp: String, typed: &[(String, &str)], epoch: u64, complete: bool) -> Cmd {
-    let keys: Vec<_> = [stamp].into_iter().chain(typed.iter().map(|(key, _)| key.clone())).collect();
-    let mut command = eval(CLAIM, &keys);
-    command.arg(epoch).arg(u8::from(complete)).arg(typed.iter().map(|(_, kind)| *kind).collect::<Vec<_>>());
-    command
-}
-
-pub(super) async fn claim(redis: &Redis, commands: Vec<Cmd>, epoch: u64, complete: bool) -> Result<Vec<Claim>> {
-    let read = |reply| {
-        let (old, deleted): (String, u64) = parse(reply)?;
-        let old = Stamp::parse(&old);
-        if old.is_some_and(|old| old.epoch > epoch) {
-            return Err(Error::Interrupted("a later worker has taken over the index".into()));
-        }
-        let (version, complete) = old.map_or((0, complete), |old| (old.version, old.complete));
-        let stamp = Stamp { epoch, version, complete, page_edits: 0 };
-        Ok(Claim { stamp, existed: old.is_some(), had_wrong_types: deleted > 0 })
-    };
-    redis.run_anywhere(commands).await?.into_iter().map(read).collect()
+pub(super) async fn claim(redis: &Redis, keys: &[String], epoch: u64, complete: bool) -> Result<Claim> {
+    let old = Stamp::parse(&text(redis.call(&CLAIM, keys, (epoch, complete)).await?));
+    if old.is_some_and(|old| old.epoch > epoch) {
+        return Err(Error::Interrupted("a later worker has taken over the index".into()));
+    }
+    let version = old.map_or(0, |old| old.version);
+    let complete = old.map_or(complete, |old| old.complete);
+    Ok(Claim { stamp: Stamp { epoch, version, complete, page_edits: 0, is_pending: false }, existed: old.is_some() })
 }

@@ -27,7 +27,7 @@ impl Searcher {
         length: usize,
     ) -> Result<(State, Option<Head>)> {
         let read = |redis| async move {
-            let Opened { state, source } = self.open_now(redis, tenant, listing.fields().collect()).await?;
+            let Opened { state, source, .. } = self.open_now(redis, tenant, listing.fields().collect()).await?;
             let Some(source) = source else { return Ok((state, None)) };
             self.note_use(&source.redis, tenant);
             let needs = Needs::of_listing(listing, &[]);

@@ -43,6 +43,7 @@ pub struct Searcher {
 /// What a query has found out about its tenant before evaluating.
 struct Opened {
     state: State,
+    pending: bool,
     /// Nothing for a tenant that has never had a row.
     source: Option<Source>,
 }
@@ -113,10 +114,10 @@ impl Searcher {
     }
 
     async fn read_options(&self, redis: Redis, tenant: &TenantRef, query: &OptionsQuery) -> Result<Options> {
-        let Opened { state, source } = self.open_now(redis, tenant, query.fields().collect()).await?;
+        let Opened { state, pending, source } = self.open_now(redis, tenant, query.fields().collect()).await?;
         let Some(source) = source else {
             let fields = query.field.iter().map(|name| Facet::without_values(name, 0)).collect();
-            return Ok(Options { state, fields });
+            return Ok(Options { state, pending, fields });
         };
         self.note_use(&source.redis, tenant);
         let shown = query.field.as_deref().map(|field| vec![field]);
@@ -126,7 +127,7 @@ impl Searcher {
         let fields = self.evaluator.evaluate(&source, needs, move |snapshot, filter, budget| {
             snapshot.columns.options(filter, field.as_deref(), &window, budget)
         });
-        Ok(Options { state, fields: fields.await? })
+        Ok(Options { state, pending, fields: fields.await? })
     }
 
     /// Now and then, tells Redis that the tenant is still being read.
@@ -172,13 +173,13 @@ impl Searcher {
             // A new tenant gets its stamp first, so it has one by now.
             stamp = Some(Stamp::of(&redis, &keys).await?.ok_or(Error::Incomplete)?);
         }
-        let (state, schema) = self.access.condition(&redis, tenant.index, stamp.map(|stamp| stamp.epoch)).await?;
+        let (state, schema) = self.access.condition(&redis, tenant.index, stamp).await?;
         refuse_unsearchable(fields.into_iter(), &schema.fields)?;
-        let Some(stamp) = stamp else { return Ok(Opened { state, source: None }) };
+        let Some(stamp) = stamp else { return Ok(Opened { state, pending: false, source: None }) };
         if !stamp.complete {
             return Err(Error::Incomplete);
         }
         let source = self.source(redis, tenant, schema, asked_at, stamp.version);
-        Ok(Opened { state, source: Some(source) })
+        Ok(Opened { state, pending: stamp.is_pending, source: Some(source) })
     }
 }

@@ -46,11 +46,15 @@ impl Searcher {
             self.note_use(&redis, tenant);
         }
         let cached = match cached {
-            Some(cached) if query.facets.is_empty() => return Ok(cached_reply(query, cached)),
+            Some(cached) if query.facets.is_empty() => {
+                let pending = stamp.is_some_and(|stamp| stamp.is_pending);
+                return Ok(Page { pending, ..cached_reply(query, cached) });
+            }
             other => other,
         };
 
-        let Opened { state, source } = self.open(redis, tenant, stamp, asked_at, query.fields().collect()).await?;
+        let Opened { state, pending, source } =
+            self.open(redis, tenant, stamp, asked_at, query.fields().collect()).await?;
         let Some(source) = source else {
             let facets = query.facets.iter().map(|name| Facet::without_values(name, 0)).collect();
             return Ok(Page { cached: cached.is_some(), state, facets, ..Page::empty(query) });
@@ -62,7 +66,7 @@ impl Searcher {
             None => None,
         };
         let early = early.filter(|early| early.ranked.is_some() || cached.is_some());
-        Ok(Page { state, ..self.evaluate_page(source, query, cached, early).await? })
+        Ok(Page { state, pending, ..self.evaluate_page(source, query, cached, early).await? })
     }
 
     /// Nothing if the cached page is likely all that is needed, or the tenant is not in memory.

@@ -7,12 +7,12 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::error::{Error, Result};
+use crate::model::repair::Scope;
 use crate::model::row::Tenant;
-use crate::model::scope::Scope;
 use crate::model::sketch::Sketch;
 use crate::mysql::db::Db;
-use crate::mysql::select::Walk;
 use crate::mysql::table::Table;
+use crate::mysql::walk::Walk;
 use crate::redis::connection::Redis;
 use crate::redis::index_meta;
 use crate::redis::keys::IndexKeys;

@@ -1,168 +1,175 @@
-//! One term as the leader, from taking the lease to the first error.
+//! The leader: one leadership, from taking the lease to the first error that concerns every index.
 //!
 //! ```text
-//! follow ────┐                              ┌─► Redis
-//! reconcile ─┼─► writer ─► pipeline ─► committer
-//! pages ─────┘      └────► ledger ─► checkpoint in MySQL, heartbeat in Redis
+//! lease
+//! heartbeat ─► stream ─┬─► index ─► Redis
+//!                      ├─► index ─► Redis
+//!                      └─► checkpointer ─► MySQL
 //! ```
 //!
-//! There is one way to recover from anything: the term ends, and the next one starts from the
-//! checkpoint as if after a crash. So no task here retries, and recovery is tested by every start.
+//! An [`index`] deals with trouble in its own table by itself. Any other error ends the leadership, and the next one
+//! starts from the checkpoint as if after a crash. So recovery is tested by every start.
 
-mod committer;
+mod checkpointer;
 pub(crate) mod compare;
-mod drift;
-mod follow;
-mod ledger;
-mod pipeline;
-mod pulse;
-mod reconcile;
-mod report;
-pub(super) mod start;
-mod watch;
-mod writer;
+mod failure_point;
+mod heartbeat;
+mod index;
+mod recovery;
+mod servers;
+mod start;
+mod stream;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, Notify, mpsc, oneshot};
+use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
 
-use self::ledger::Ledger;
-use self::pipeline::Then;
-use self::start::{Handover, Start};
-use self::writer::{Work, Writer};
-use crate::coordination::lease::Lease;
+use self::checkpointer::Checkpointer;
+use self::heartbeat::Heartbeat;
+use self::index::{Index, Supervisor};
+pub use self::recovery::Handover;
+pub use self::start::Election;
+use self::start::Start;
+use self::stream::Stream;
 use crate::error::{Error, Result};
-use crate::mysql::db::Db;
-use crate::mysql::table::Table;
+use crate::model::repair::PendingRepair;
 use crate::page_cache::Message;
-use crate::redis::access::Access;
-use crate::redis::connection::Redis;
-use crate::redis::index_meta::{IndexMeta, Meta};
-use crate::redis::keys::IndexKeys;
+use crate::redis::index_meta::IndexMeta;
 
-const FAREWELL: Duration = Duration::from_secs(3);
+/// For the last checkpoint, which the next leader can do without.
+const STEP_DOWN: Duration = Duration::from_secs(3);
 
-/// What the tasks of a term share.
-struct Term {
-    access: Arc<Access>,
-    holder: String,
-    db: Db,
-    lease: Lease,
-    /// For reads. Commits have a connection of their own, so that reads do not queue behind them.
-    redis: Redis,
-    indexes: Vec<Index>,
-    ledger: Ledger,
-    work: mpsc::Sender<Work>,
-    turn: Mutex<Turn>,
-    hurry: Arc<Notify>,
-    /// How many indexes may hold changes that MySQL has lost, and have not been compared since.
-    doubted: AtomicUsize,
-}
-
-struct Index {
-    table: Arc<Table>,
-    keys: IndexKeys,
-    home: Mutex<IndexMeta>,
-    meta: Meta,
-}
-
-/// Held from reading rows until the writer has them, so that no older state of a row overtakes a newer one.
-#[derive(Default)]
-struct Turn {
-    /// Whether `SELECT` is known to see everything that the writer has been given.
-    is_marked: bool,
-}
-
-impl Term {
-    async fn send(&self, work: Work) {
-        if self.work.send(work).await.is_err() {
-            outlived().await
-        }
-    }
-
-    /// Waits until Redis holds everything sent so far.
-    async fn flush(&self) {
-        let (done, flushed) = oneshot::channel();
-        self.send(Work::Then(Then::Tell(done))).await;
-        if flushed.await.is_err() {
-            outlived().await
-        }
-    }
-
-    async fn mark(&self, turn: &mut Turn) -> Result<()> {
-        if !turn.is_marked {
-            self.lease.mark().await?;
-            turn.is_marked = true;
-        }
-        Ok(())
-    }
+/// What the leader hears from readers.
+pub struct Requests {
+    /// For each index, the cached pages that are being built.
+    pub pages: Vec<mpsc::Receiver<Message>>,
+    /// Somebody has begun to wait.
+    pub hurry: Arc<Notify>,
 }
 
 /// Leads until `until` is ready, or until an error. Either way `handover` is brought up to date.
-pub(super) async fn lead(
-    start: Start,
-    pages: mpsc::Receiver<Message>,
-    hurry: Arc<Notify>,
+pub async fn lead(
+    election: Election,
+    requests: Requests,
     handover: &mut Handover,
     until: impl Future<Output = ()>,
 ) -> Result<()> {
-    let (work, work_queue) = mpsc::channel(2);
-    let (barriers, barrier_queue) = mpsc::unbounded_channel();
-    let Start { access, holder, db, lease, redis, indexes, ledger, stamps, unproven, stream, triggers, doubts } = start;
-    let commits = access.another().await?;
-    let turn = Mutex::default();
-    let doubted = AtomicUsize::new(if doubts { indexes.len() } else { 0 });
-    let term = Arc::new(Term { access, holder, db, lease, redis, indexes, ledger, work, turn, hurry, doubted });
-
-    let mut tasks = JoinSet::new();
-    let (pipeline, committer) = pipeline::new(term.clone(), commits, stamps);
-    tasks.spawn(committer);
-    tasks.spawn(Writer::new(term.clone(), pipeline, unproven).run(work_queue, pages));
-    tasks.spawn(pulse::run(term.clone(), stream.clone().map(|(server, _)| server), triggers, barriers));
-    tasks.spawn(follow::run(term.clone(), stream, barrier_queue));
-    tasks.spawn(report::publish(term.clone()));
-    tasks.spawn(report::save_continually(term.clone()));
-    for index in 0..term.indexes.len() {
-        tasks.spawn(reconcile::run(term.clone(), index));
-        tasks.spawn(drift::run(term.clone(), index, doubts));
-    }
-    metrics::gauge!("facetsync_leader").set(1);
-
-    let outcome = tokio::select! {
-        Some(first) = tasks.join_next() => first.map_err(Error::from).flatten(),
-        () = until => Ok(()),
+    let keeping = AbortOnDropHandle::new(tokio::spawn(election.lease.clone().keep()));
+    let mut ending = Box::pin(async {
+        tokio::select! {
+            lost = keeping => Err(lost?),
+            () = until => Ok(()),
+        }
+    });
+    let start = tokio::select! {
+        start = election.start(handover) => start?,
+        ended = &mut ending => return ended,
     };
-    tasks.shutdown().await;
+    let mut leadership = Leadership::begin(election, start, requests, handover.last_error.clone());
+
+    metrics::gauge!("facetsync_leader").set(1);
+    let outcome = tokio::select! {
+        Some(first) = leadership.tasks.join_next() => first.map_err(Error::from).flatten(),
+        error = leadership.checkpointer.run() => Err(error),
+        ended = &mut ending => ended,
+    };
+    drop(ending);
+    leadership.tasks.shutdown().await;
     metrics::gauge!("facetsync_leader").set(0);
-    handover.remember(&term);
-    if outcome.is_ok() {
-        farewell(&term).await;
-    } else if (0..term.indexes.len()).any(|index| term.ledger.owes(index)) {
-        // A torn commit leaves no sign that the next leader could find.
-        _ = tokio::time::timeout(FAREWELL, report::save(&term, None)).await;
-    }
+    *handover = leadership.end(&outcome).await;
     outcome
 }
 
-/// Spares the next leader some waiting and replaying. It can do without.
-async fn farewell(term: &Term) {
-    let steps = async {
-        report::save(term, None).await?;
-        for index in &term.indexes {
-            // A cancelled task may have left a commit unanswered, so the stamp is read anew.
-            IndexMeta::claim(&term.redis, &index.keys, term.lease.epoch).await?.withdraw().await?;
+struct Leadership {
+    election: Election,
+    indexes: Vec<Arc<Index>>,
+    tasks: JoinSet<Result<()>>,
+    checkpointer: Checkpointer,
+}
+
+impl Leadership {
+    fn begin(election: Election, start: Start, requests: Requests, last_error: Option<String>) -> Self {
+        let Election { access, holder, db, redis, lease, .. } = &election;
+        let indexes: Vec<_> = start.indexes.iter().map(|started| started.index.clone()).collect();
+        let (barriers, barrier_queue) = mpsc::unbounded_channel();
+        let (checkpointer, frontier, saver) =
+            Checkpointer::new(db.clone(), lease.clone(), indexes.clone(), start.checkpoint.clone(), start.news);
+        let mut tasks = JoinSet::new();
+
+        for (started, pages) in start.indexes.into_iter().zip(requests.pages) {
+            let supervisor = Supervisor {
+                access: access.clone(),
+                holder: holder.clone(),
+                db: db.with_own_pool(index::CONNECTIONS),
+                lease: lease.clone(),
+                saver: saver.clone(),
+                last_error: last_error.clone(),
+            };
+            tasks.spawn(supervisor.run(started, pages));
         }
-        term.lease.release(term.ledger.is_at_rest()).await
-    };
-    if let Ok(Err(error)) = tokio::time::timeout(FAREWELL, steps).await {
-        tracing::warn!(%error, "stopping without a last checkpoint");
+        let heartbeat = Heartbeat {
+            db: db.clone(),
+            redis: redis.clone(),
+            lease: lease.clone(),
+            indexes: indexes.clone(),
+            log_end: start.log_end.clone(),
+        };
+        tasks.spawn(heartbeat.run(barriers, requests.hurry));
+        let stream = Stream {
+            config: access.config.clone(),
+            db: db.clone(),
+            lease: lease.clone(),
+            indexes: indexes.clone(),
+            frontier,
+        };
+        tasks.spawn(stream.run(start.checkpoint, start.log_end, barrier_queue));
+        tasks.spawn(servers::watch(access.clone(), db.clone(), redis.clone(), indexes.clone()));
+        Self { election, indexes, tasks, checkpointer }
+    }
+
+    /// Call it once the tasks have ended.
+    async fn end(mut self, outcome: &Result<()>) -> Handover {
+        if let Err(Error::Unfollowable { cause, .. }) = outcome {
+            for index in &self.indexes {
+                index.schedule_repair(PendingRepair::of_index(*cause));
+            }
+        }
+        let repair_of = |index: &Arc<Index>| Some((index.keys.name.clone(), index.state().repairs.pending()?));
+        let handover = Handover {
+            repairs: self.indexes.iter().filter_map(repair_of).collect(),
+            read: self.checkpointer.read_so_far().map(|gtids| (self.election.lease.epoch, gtids)),
+            last_error: None,
+        };
+        let last_steps = async {
+            match outcome {
+                Ok(()) => self.step_down().await,
+                // A torn commit, for one, leaves no sign that another worker could find.
+                Err(_) if !handover.repairs.is_empty() => self.checkpointer.save().await,
+                Err(_) => Ok(()),
+            }
+        };
+        if let Ok(Err(error)) = tokio::time::timeout(STEP_DOWN, last_steps).await {
+            tracing::warn!(%error, "stopping without a last checkpoint");
+        }
+        handover
+    }
+
+    /// Spares the next leader some waiting and replaying.
+    async fn step_down(&mut self) -> Result<()> {
+        let Election { redis, lease, .. } = &self.election;
+        self.checkpointer.save().await?;
+        for index in &self.indexes {
+            // A cancelled task may have left a commit unanswered, so the stamp is read anew.
+            IndexMeta::claim(redis, &index.keys, lease.epoch).await?.withdraw().await?;
+        }
+        lease.release(self.checkpointer.is_at_rest()).await
     }
 }
 
-/// For a task whose partner has failed: it waits to be cancelled, so that the real cause is what ends the term.
-async fn outlived<T>() -> T {
+/// For a task whose partner has failed: it waits to be cancelled, so that the real cause is the one reported.
+async fn wait_for_cancel<T>() -> T {
     std::future::pending().await
 }

@@ -1,52 +1,28 @@
-//! The start of a term: fence every earlier leader out, and work out what is owed.
+//! The start of a leadership: looks at both servers, and stores the plan that follows from that.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use tokio::sync::Mutex;
+use tokio::sync::watch;
 
-use super::ledger::Ledger;
-use super::{Index, Term};
+use super::index::{Index, IndexState, Started, Tenants, load_table};
+use super::recovery::{self, Found, FoundIndex, FoundTable, Handover};
+use super::{failure_point, heartbeat};
 use crate::config::SourceKind;
-use crate::coordination::checkpoint::{self, Checkpoint, IndexCheckpoint, PendingRepair};
+use crate::coordination::checkpoint::{self, Checkpoint, IndexCheckpoint};
 use crate::coordination::lease::{Lease, LeaseRow};
-use crate::coordination::requests;
 use crate::error::Result;
-use crate::model::position::{GtidSet, Position};
-use crate::model::row::{Tenant, TenantRef};
-use crate::model::scope::{Cause, Scope};
-use crate::model::{HashMap, HashSet, fingerprint};
+use crate::model::fingerprint;
+use crate::model::position::Position;
+use crate::model::row::Tenant;
 use crate::mysql::binlog::server;
 use crate::mysql::db::Db;
-use crate::mysql::outbox::triggers::{self, Installed};
 use crate::mysql::table::Table;
+use crate::redis::CHUNK;
 use crate::redis::access::Access;
 use crate::redis::connection::Redis;
 use crate::redis::index_meta::{self, IndexMeta, LAYOUT, Meta, Origin, Summary};
-use crate::redis::keys::IndexKeys;
 use crate::redis::stamp::{Stamp, claim_tenants};
-
-/// What one term tells the next in the same process. The checkpoint is enough without it, only slower.
-#[derive(Default)]
-pub struct Handover {
-    /// The backlog cannot be followed, for this reason.
-    pub dropped: Option<Cause>,
-    /// MySQL may have lost changes that we applied, and the comparison that would show it has not finished.
-    doubts: bool,
-    owed: BTreeMap<String, PendingRepair>,
-    /// The last term's epoch, and all that it read.
-    read: Option<(u64, GtidSet)>,
-}
-
-impl Handover {
-    pub(super) fn remember(&mut self, term: &Term) {
-        let indexes = term.ledger.checkpoint().indexes.into_iter();
-        let owed = indexes.filter_map(|(name, index)| Some((name, index.owed?))).collect();
-        let read = term.ledger.read_so_far().and_then(|position| Some((term.lease.epoch, position.gtids?)));
-        *self = Self { dropped: None, doubts: term.doubted.load(Ordering::Relaxed) > 0, owed, read };
-    }
-}
 
 /// The lease, just taken, and what stood in both servers before that.
 pub struct Election {
@@ -60,151 +36,173 @@ pub struct Election {
 }
 
 pub struct Start {
-    pub(super) access: Arc<Access>,
-    pub(super) holder: String,
-    pub(super) db: Db,
-    pub(super) lease: Lease,
-    pub(super) redis: Redis,
-    pub(super) indexes: Vec<Index>,
-    pub(super) ledger: Ledger,
-    pub(super) stamps: HashMap<TenantRef, Stamp>,
-    /// Tenants whose keys cannot be trusted until a reconcile has covered them.
-    pub(super) unproven: HashSet<TenantRef>,
-    /// The server that we are connected to and where to start its binlog; nothing for the outbox.
-    pub(super) stream: Option<(String, Position)>,
-    pub(super) triggers: Vec<Installed>,
-    pub(super) doubts: bool,
+    /// The plan, as it has been saved.
+    pub checkpoint: Checkpoint,
+    /// Where the binlog ended once the tables had been loaded; nothing for the outbox.
+    pub log_end: Option<Position>,
+    pub indexes: Vec<Started>,
+    pub news: watch::Sender<()>,
+}
+
+/// One index, before there is a plan for it.
+struct Inspected {
+    index_meta: IndexMeta,
+    table: Result<Arc<Table>, String>,
+    tenants: Tenants,
 }
 
 impl Election {
-    pub async fn start(self, handover: &Handover) -> Result<Start> {
-        let config = &self.access.config;
+    pub(super) async fn start(&self, handover: &Handover) -> Result<Start> {
         let saved = Checkpoint::load(&self.db).await?;
-        let mut next = Checkpoint { format: checkpoint::FORMAT, source: config.mysql.source, ..Checkpoint::default() };
-        let (mut indexes, mut triggers, mut stamps, mut unproven) =
-            (vec![], vec![], HashMap::default(), HashSet::default());
-        let mut dropped = handover.dropped;
+        // Before the tables are loaded, so that a stream which starts here meets every statement that they do not show.
+        let log_end = self.log_end().await?;
+        let mut inspected = Vec::new();
+        for place in 0..self.access.keys.len() {
+            inspected.push(self.inspect(place).await?);
+        }
+        let found = Found {
+            checkpoint: saved,
+            lease: self.before.clone(),
+            uptime: self.db.uptime().await?,
+            log_end,
+            indexes: inspected.iter().enumerate().map(|(place, index)| self.describe(place, index)).collect(),
+        };
+        let log_end = self.log_end().await?;
+        let checkpoint = recovery::plan(&found, handover);
+        checkpoint.save(&self.lease).await?;
+        failure_point::reach("after_plan");
 
-        for (place, keys) in self.access.keys.iter().enumerate() {
-            let table = Table::load(&self.db, &config.indexes[place], config.mysql.source).await?;
-            triggers.push(match config.mysql.needs_triggers() {
-                true => triggers::installed(&self.db, &table).await?,
-                false => Installed::default(),
-            });
-            let (settings, schema) =
-                (table.config.fingerprint(), fingerprint(&(table.fingerprint(), &triggers[place].fingerprint)));
-            let (earlier, meta) = (saved.indexes.get(&keys.name), self.summaries[place].meta.as_ref());
-            let ownership = fingerprint(&(&table.config.table, &table.config.tenant_column, &table.config.id_column));
-            // What Redis holds under a tenant's name may then be somebody else's.
-            let is_adopted =
-                meta.is_some_and(|meta| meta.origin.source != self.before.source || meta.ownership != ownership);
-            dropped = dropped.or(match earlier {
-                None => Some(Cause::FirstBuild),
-                Some(earlier) if earlier.settings != settings || saved.source != next.source || is_adopted => {
-                    Some(Cause::Settings)
+        let news = watch::Sender::new(());
+        let mut indexes = Vec::new();
+        for (place, (inspected, found)) in inspected.into_iter().zip(found.indexes).enumerate() {
+            let described = found.meta.as_ref().map(|meta| &meta.index_schema);
+            if described.zip(inspected.table.as_ref().ok()).is_some_and(|(described, table)| *described != table.schema)
+            {
+                // Values may sort differently now, and a claim ends the cached pages and what readers remember.
+                for first in (0..inspected.tenants.len()).step_by(CHUNK) {
+                    self.claim(place, &inspected.tenants.some(first, CHUNK)).await?;
                 }
-                Some(earlier) if earlier.schema != schema => Some(Cause::Schema),
-                // MySQL has lost transactions that Redis may hold.
-                Some(_) => meta.filter(|meta| meta.origin.marker > self.before.marker).map(|_| Cause::LostPosition),
-            });
+            }
+            let plan = &checkpoint.indexes[&found.name];
+            indexes.push(self.open(place, inspected, found, plan, &news));
+        }
+        // A `reindex` that has started this leader joins its first repair.
+        let handles: Vec<_> = indexes.iter().map(|started| started.index.clone()).collect();
+        heartbeat::accept_requests(&self.db, &handles).await?;
+        Ok(Start { checkpoint, log_end, indexes, news })
+    }
 
-            let mut home = IndexMeta::claim(&self.redis, keys, self.lease.epoch).await?;
-            let (claimed, lost) = self.claim(keys, &mut home).await?;
-            let built = match meta {
-                Some(meta) => meta.built && !is_adopted,
-                None => {
-                    earlier.is_some_and(|earlier| earlier.built && earlier.settings == settings)
-                        && lost.len() < claimed.len()
-                }
-            };
-            let is_current = built && meta.is_some_and(|meta| meta.settings == settings && meta.schema == schema);
-            let scope =
-                if is_current { (!lost.is_empty()).then(|| Scope::of(lost.iter().cloned())) } else { Some(Scope::All) };
-            let loss = scope.map(|scope| PendingRepair { scope, cause: Cause::RedisLoss });
-            let owed = [earlier.and_then(|earlier| earlier.owed.clone()), handover.owed.get(&keys.name).cloned(), loss];
-            let owed = owed.into_iter().flatten().reduce(|owed, more| owed.and(Some(more)));
-            stamps.extend(claimed.into_iter().map(|(tenant, stamp)| (TenantRef { index: place, tenant }, stamp)));
-            unproven.extend(lost.into_iter().map(|tenant| TenantRef { index: place, tenant }));
+    async fn log_end(&self) -> Result<Option<Position>> {
+        if self.access.config.mysql.source == SourceKind::Outbox {
+            return Ok(None);
+        }
+        let end = server::end(&self.db).await?;
+        // The GTIDs must include all before the end. A marker would see to that too, but erase evidence.
+        self.lease.renew().await?;
+        Ok(Some(Position { gtids: server::executed(&self.db).await?, ..end }))
+    }
 
-            let origin = Origin { source: self.before.source.clone(), marker: self.before.marker };
-            let index_schema = table.schema.clone();
-            let meta = Meta {
-                layout: LAYOUT,
-                origin,
-                settings: settings.clone(),
-                schema: schema.clone(),
-                ownership,
-                index_schema,
-                built,
-            };
-            next.indexes.insert(keys.name.clone(), IndexCheckpoint { settings, schema, built, owed });
-            indexes.push(Index { table: Arc::new(table), keys: keys.clone(), home: Mutex::new(home), meta });
+    async fn inspect(&self, place: usize) -> Result<Inspected> {
+        let config = &self.access.config;
+        // From here on, the index's own stamp shows it if a single Redis loses writes.
+        let mut index_meta = IndexMeta::claim(&self.redis, &self.access.keys[place], self.lease.epoch).await?;
+        let tenants = self.read_tenants(place, &mut index_meta).await?;
+        let table = load_table(&self.db, &config.indexes[place], &config.mysql).await?;
+        Ok(Inspected { index_meta, table, tenants })
+    }
+
+    /// Every tenant that either server knows. None is claimed until it is written to, so this only reads.
+    async fn read_tenants(&self, place: usize, index_meta: &mut IndexMeta) -> Result<Tenants> {
+        let keys = &self.access.keys[place];
+        let mut tenants = Tenants::default();
+        let mut versions = checkpoint::load_versions(&self.db, &keys.name, None).await?;
+        while !versions.is_empty() {
+            let list: Vec<_> = versions.iter().map(|(tenant, _)| tenant.clone()).collect();
+            let (next_versions, stamps, unregistered) = tokio::try_join!(
+                checkpoint::load_versions(&self.db, &keys.name, list.last()),
+                self.stamps(place, &list),
+                index_meta::unregistered(&self.redis, keys, &list),
+            )?;
+            index_meta.register(&unregistered).await?;
+            for ((tenant, version), stamp) in versions.into_iter().zip(stamps) {
+                tenants.add_found(tenant, Some(version), stamp);
+            }
+            versions = next_versions;
         }
 
-        let names = indexes.iter().map(|index| index.keys.name.clone()).collect();
-        let ledger = Ledger::new(next, names, &stamps, self.before.marker);
-        ledger.accept(requests::open(&self.db).await?);
-        let stream = match config.mysql.source {
-            SourceKind::Binlog => Some(self.choose_position(&saved, handover, &ledger, &mut dropped).await?),
-            SourceKind::Outbox => None,
-        };
-        ledger.start_from(stream.as_ref().map(|(_, position)| position.clone()), dropped);
-        // From here on, writes erase the evidence of what was lost.
-        ledger.checkpoint().save(&self.lease).await?;
-
-        let has_moved = stream.as_ref().zip(saved.position).is_some_and(|((server, _), saved)| *server != saved.server);
-        let has_restarted = self.db.uptime().await? <= self.before.since_marker();
-        let doubts = (handover.doubts || has_moved || has_restarted) && !ledger.owes_everything();
-        let Self { access, holder, db, redis, lease, .. } = self;
-        Ok(Start { access, holder, db, lease, redis, indexes, ledger, stamps, unproven, stream, triggers, doubts })
-    }
-
-    /// Stamps every tenant that either server knows. Returns the stamps, and the tenants that Redis has lost writes of.
-    async fn claim(&self, keys: &IndexKeys, home: &mut IndexMeta) -> Result<(Vec<(Tenant, Stamp)>, Vec<Tenant>)> {
-        let mut known = checkpoint::load_versions(&self.db, &keys.name).await?;
-        let in_mysql: HashSet<_> = known.iter().map(|(tenant, _)| tenant.clone()).collect();
-        let in_redis = index_meta::tenants(&self.redis, keys).await?.into_iter();
-        known.extend(in_redis.filter(|tenant| !in_mysql.contains(tenant)).map(|tenant| (tenant, 0)));
-        checkpoint::save_versions(&self.db, &keys.name, &known[in_mysql.len()..]).await?;
-
-        let (tenants, versions): (Vec<_>, Vec<_>) = known.into_iter().unzip();
-        let tenant_keys: Vec<_> = tenants.iter().map(|tenant| keys.tenant(tenant)).collect();
-        let claims = claim_tenants(&self.redis, &tenant_keys, self.lease.epoch, false).await?;
-        home.register(&tenants).await?;
-        let is_lost = |place: usize| {
-            let claim = claims[place];
-            !claim.stamp.complete || claim.stamp.version < versions[place] || claim.had_wrong_types
-        };
-        let lost = (0..tenants.len()).filter(|&place| is_lost(place)).map(|place| tenants[place].clone()).collect();
-        Ok((tenants.into_iter().zip(claims.iter().map(|claim| claim.stamp)).collect(), lost))
-    }
-
-    /// The checkpoint if it can be resumed from and is of any use, else the end of the log.
-    async fn choose_position(
-        &self,
-        saved: &Checkpoint,
-        handover: &Handover,
-        ledger: &Ledger,
-        dropped: &mut Option<Cause>,
-    ) -> Result<(String, Position)> {
-        let end = server::end(&self.db).await?;
-        // The reconcile must see all that lies before `end`, and the GTIDs must include it.
-        self.lease.mark().await?;
-        let executed = server::executed(&self.db).await?;
-
-        let can_resume = |position: &&Position| match (&position.gtids, &executed) {
-            _ if position.server == end.server => end.has_reached(position),
-            // A promoted replica must have all that we applied, which may be more than the checkpoint says.
-            (Some(saved), Some(executed)) => {
-                let read = handover.read.as_ref().filter(|(epoch, _)| *epoch == self.before.epoch);
-                saved.is_subset(executed)
-                    && (self.before.was_released() || read.is_some_and(|(_, read)| read.is_subset(executed)))
+        if index_meta::tenant_count(&self.redis, keys).await? > tenants.len() {
+            let mut in_redis_only = index_meta::tenants(&self.redis, keys).await?;
+            in_redis_only.retain(|tenant| !tenants.contains(tenant));
+            for list in in_redis_only.chunks(CHUNK) {
+                for (tenant, stamp) in list.iter().zip(self.stamps(place, list).await?) {
+                    tenants.add_found(tenant.clone(), None, stamp);
+                }
             }
-            _ => false,
+        }
+        Ok(tenants)
+    }
+
+    async fn stamps(&self, place: usize, tenants: &[Tenant]) -> Result<Vec<Option<Stamp>>> {
+        let keys = &self.access.keys[place];
+        let stamps =
+            Stamp::read(&self.redis, tenants.iter().map(|tenant| keys.tenant(tenant).stamp()).collect()).await?;
+        // The last leader's backlog has gone with it, and a claim says so.
+        let pending = tenants.iter().zip(&stamps).filter(|(_, stamp)| stamp.is_some_and(|stamp| stamp.is_pending));
+        self.claim(place, &Vec::from_iter(pending.map(|(tenant, _)| tenant.clone()))).await?;
+        Ok(stamps)
+    }
+
+    async fn claim(&self, place: usize, tenants: &[Tenant]) -> Result<()> {
+        let keys = tenants.iter().map(|tenant| self.access.keys[place].tenant(tenant)).collect();
+        let is_complete_if_missing = false;
+        claim_tenants(&self.redis, keys, self.lease.epoch, is_complete_if_missing).await.map(drop)
+    }
+
+    fn describe(&self, place: usize, inspected: &Inspected) -> FoundIndex {
+        let config = &self.access.config.indexes[place];
+        let source = self.access.config.mysql.source;
+        let table =
+            |table: &Arc<Table>| FoundTable { definition: table.definition(), fingerprint: table.fingerprint(source) };
+        FoundIndex {
+            name: config.name.clone(),
+            settings: config.fingerprint(),
+            ownership: fingerprint(&(&config.table, &config.tenant_column, &config.id_column)),
+            table: inspected.table.as_ref().ok().map(table),
+            meta: self.summaries[place].meta.clone(),
+            lost: inspected.tenants.lost_scope(),
+            has_intact_tenant: inspected.tenants.has_intact(),
+        }
+    }
+
+    fn open(
+        &self,
+        place: usize,
+        inspected: Inspected,
+        found: FoundIndex,
+        plan: &IndexCheckpoint,
+        news: &watch::Sender<()>,
+    ) -> Started {
+        let Inspected { index_meta, table, tenants } = inspected;
+        let LeaseRow { source, marker, now, .. } = self.before.clone();
+        let first_marker = if marker == 0 { now } else { marker };
+        let applied_marker = found.meta.as_ref().and_then(|meta| meta.applied_marker).unwrap_or(first_marker);
+        let lag = Duration::from_micros(now.saturating_sub(applied_marker));
+
+        let mut state = IndexState::new(plan, marker, applied_marker, lag);
+        state.repairs.lacks_tenants = tenants.has_incomplete();
+        state.set_table(table);
+        let (schema, index_schema) = found.meta.map(|meta| (meta.schema, meta.index_schema)).unwrap_or_default();
+        let meta = Meta {
+            layout: LAYOUT,
+            origin: Origin { source, marker },
+            settings: found.settings,
+            schema,
+            ownership: found.ownership,
+            index_schema,
+            built: plan.built,
+            applied_marker: Some(applied_marker),
         };
-        let resumed = saved.position.as_ref().filter(can_resume);
-        *dropped = dropped.or(resumed.is_none().then_some(Cause::LostPosition));
-        let position = resumed.filter(|_| dropped.is_none() && !ledger.owes_everything()).cloned();
-        Ok((end.server.clone(), position.unwrap_or(Position { gtids: executed, ..end })))
+        let (index, new_tables) = Index::new(place, self.access.keys[place].clone(), state, tenants, news.clone());
+        Started { index, index_meta, meta, new_tables }
     }
 }

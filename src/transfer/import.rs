@@ -29,7 +29,7 @@ pub struct Import<'a> {
 /// Returns how the file was read. `progress` is told the rows added and the share of the file read.
 pub async fn import(config: &Config, import: Import<'_>, progress: impl Fn(u64, f64)) -> Result<Layout> {
     let db = Db::connect(config).await?;
-    let table = Table::load(&db, &config.indexes[config.position_of(Some(import.index))?], config.mysql.source).await?;
+    let table = Table::load(&db, &config.indexes[config.position_of(Some(import.index))?], &config.mysql).await?;
     let mut insertion = Insertion::begin(&db, &table, import.tenant, &import.values).await?;
 
     let (batches, mut queue) = mpsc::channel(2);

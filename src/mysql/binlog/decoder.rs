@@ -1,20 +1,21 @@
-//! Turns binlog events into a feed. Whatever it cannot follow row by row, it turns into a reconcile.
+//! Turns binlog events into a feed. Whatever it cannot follow row by row, it turns into a repair.
 
-use std::sync::Arc;
+use mysql_async::binlog::events::{Event, EventData, GtidEvent, QueryEvent, RowsEventData, TableMapEvent};
+use mysql_common::binlog::consts::EventFlags;
 
-use mysql_async::binlog::events::{Event, EventData, GtidEvent, RowsEventData, TableMapEvent};
-
+use super::followed::Followed;
 use super::image::Encodings;
-use super::rows;
+use super::rows::{self, Taking};
 use super::statement::{Statement, classify};
+use super::tokens;
 use super::transaction::Tracker;
-use crate::coordination::checkpoint::PendingRepair;
 use crate::error::{Error, Result};
-use crate::model::HashMap;
 use crate::model::position::Position;
-use crate::model::scope::Cause;
-use crate::mysql::feed::{Feed, ROW_BYTES};
-use crate::mysql::table::Table;
+use crate::model::repair::Cause;
+use crate::model::{HashMap, HashSet};
+use crate::mysql::cascade::TableName;
+use crate::mysql::db::WORKER_TABLES;
+use crate::mysql::feed::{Feed, TableEvent};
 
 /// Past these, prepared XA transactions are forgotten, and their commit causes a reconcile.
 const MAX_PREPARED: usize = 1000;
@@ -31,89 +32,87 @@ mod raw {
     pub const PREPARED_XA: u8 = 64;
 }
 
-/// A table whose rows matter to an index: its own, or the top of one of its cascades.
-struct Watch {
-    schema: String,
-    table: String,
-    index: usize,
-    cascade: Option<usize>,
-    table_id: Option<u64>,
-}
-
+/// A table that the open transaction has described, and that some index watches.
 struct Mapped {
     encodings: Option<Encodings>,
-    watches: Vec<usize>,
+    /// Each such index, with the cascade if the table is not its own.
+    watchers: Vec<(usize, Option<usize>)>,
+}
+
+/// What only the catalog can say about a statement.
+pub enum Question {
+    /// Does a trigger, a view or a function among these names lead to an indexed table?
+    Indirect(Vec<String>),
+    /// The answers to that may be other from here on.
+    StoredCodeChanged,
 }
 
 pub struct Decoder {
-    tables: Vec<Arc<Table>>,
-    watches: Vec<Watch>,
+    pub indexes: Vec<Followed>,
+    pub tracker: Tracker,
+    /// The worker's own, in lower case.
+    schema: String,
     ignores_case: bool,
     mapped: HashMap<u64, Mapped>,
-    pub tracker: Tracker,
-    /// Whether the open transaction has given any rows.
-    has_rows: bool,
+    /// The indexes that the open transaction has given rows to.
+    given_rows: HashSet<usize>,
     /// XA rows are logged when they are prepared, so their keys wait here for the verdict.
     preparing: Option<(String, Feed)>,
     prepared: HashMap<String, Feed>,
-    /// A watched table was opened anew, perhaps by a change that was not logged.
-    pub doubts_schema: bool,
+    pub question: Option<Question>,
 }
 
 impl Decoder {
-    pub fn new(schema: &str, tables: Vec<Arc<Table>>, ignores_case: bool, from: Position) -> Self {
-        let mut watches = Vec::new();
-        for (index, table) in tables.iter().enumerate() {
-            let watch = |schema: &str, table: &str, cascade| Watch {
-                schema: schema.into(),
-                table: table.into(),
-                index,
-                cascade,
-                table_id: None,
-            };
-            watches.push(watch(schema, &table.config.table, None));
-            let parents = table.cascades.iter().map(|cascade| &cascade.last().parent).enumerate();
-            watches.extend(parents.map(|(place, parent)| watch(&parent.schema, &parent.table, Some(place))));
-        }
+    pub fn new(schema: &str, indexes: Vec<Followed>, ignores_case: bool, from: Position) -> Self {
         Self {
-            tables,
-            watches,
+            indexes,
+            tracker: Tracker::new(from),
+            schema: schema.to_lowercase(),
             ignores_case,
             mapped: HashMap::default(),
-            tracker: Tracker::new(from),
-            has_rows: false,
+            given_rows: HashSet::default(),
             preparing: None,
             prepared: HashMap::default(),
-            doubts_schema: false,
+            question: None,
         }
     }
 
     pub fn decode(&mut self, event: &Event, feed: &mut Feed) -> Result<()> {
         let data = event.read_data();
-        let kind = event.header().event_type_raw();
+        let header = event.header();
         match &data {
             Ok(Some(EventData::HeartbeatEvent)) => return Ok(()),
-            _ if kind == raw::HEARTBEAT_V2 => return Ok(()),
-            _ => self.tracker.reach(event.header().log_pos()),
+            _ if header.event_type_raw() == raw::HEARTBEAT_V2 => return Ok(()),
+            _ => self.tracker.reach(header.log_pos()),
         }
         match data {
-            Ok(Some(data)) => self.known(data, feed)?,
-            Ok(None) => self.mariadb(event, feed)?,
+            Ok(Some(EventData::FormatDescriptionEvent(_))) if !self.tracker.open_file(header.timestamp()) => {
+                return Err(unfollowable("the binlog has been reset since the checkpoint", Cause::LostPosition));
+            }
+            Ok(Some(data)) => self.known(data, feed),
+            // The server says so of an event that a replica which does not know it can do without.
+            Ok(None) | Err(_) if header.flags().contains(EventFlags::LOG_EVENT_IGNORABLE_F) => {}
+            Ok(None) => self.mariadb(event, feed),
             Err(_) => return Err(unfollowable("the binlog has an event that cannot be read", Cause::Unreadable)),
         }
         self.tracker.pass();
+        if let Some(position) = self.tracker.position().filter(|_| !self.tracker.is_in_transaction()) {
+            // A statement that has just changed the table may show that the guesses before it were wrong.
+            let undisturbed = self.indexes.iter_mut().zip(&feed.indexes).filter(|(_, feed)| feed.table_event.is_none());
+            undisturbed.for_each(|(index, _)| index.reach(position));
+        }
         Ok(())
     }
 
-    fn known(&mut self, data: EventData<'_>, feed: &mut Feed) -> Result<()> {
+    fn known(&mut self, data: EventData<'_>, feed: &mut Feed) {
         match data {
             EventData::RotateEvent(rotate) => self.tracker.rotate(rotate.name().into(), rotate.position()),
             EventData::GtidEvent(gtid) => self.announce(Some((origin(&gtid), gtid.gno(), gtid.gno()))),
             EventData::AnonymousGtidEvent(_) => self.announce(None),
-            EventData::TableMapEvent(map) => self.map(&map),
+            EventData::TableMapEvent(map) => self.map(&map, feed),
             EventData::RowsEvent(rows) => self.rows(&rows, feed),
             EventData::XidEvent(_) => self.tracker.end(),
-            EventData::QueryEvent(query) => self.statement(&query.query(), &query.schema(), feed)?,
+            EventData::QueryEvent(query) => self.statement(&query, feed),
             EventData::XaPrepareLogEvent(body) => self.prepare(body.first() == Some(&1), feed),
             EventData::TransactionPayloadEvent(_)
             | EventData::FormatDescriptionEvent(_)
@@ -128,12 +127,11 @@ impl Decoder {
             | EventData::RandEvent(_)
             | EventData::UserVarEvent(_)
             | EventData::BeginLoadQueryEvent(_) => {}
-            _ => self.owe_all(Cause::Unreadable, feed),
+            _ => self.held_or(feed).repair_all(Cause::Unreadable),
         }
-        Ok(())
     }
 
-    fn mariadb(&mut self, event: &Event, feed: &mut Feed) -> Result<()> {
+    fn mariadb(&mut self, event: &Event, feed: &mut Feed) {
         let number = |range: std::ops::Range<usize>| {
             event.data().get(range).unwrap_or_default().iter().rfold(0, |number, &byte| number << 8 | u64::from(byte))
         };
@@ -148,75 +146,93 @@ impl Decoder {
                     self.start_xa();
                 }
             }
-            raw::MARIADB_COMPRESSED_QUERY => {
-                return Err(unfollowable("MariaDB logged a compressed statement", Cause::Unreadable));
-            }
+            raw::MARIADB_COMPRESSED_QUERY => self.unreadable_statement(feed),
             kind if raw::MARIADB_COMPRESSED_ROWS.contains(&kind) => {
-                for &watch in self.mapped.get(&number(0..6)).iter().flat_map(|mapped| &mapped.watches) {
-                    let feed = self.preparing.as_mut().map_or(&mut *feed, |(_, held)| held);
-                    feed.owe(self.watches[watch].index, PendingRepair::all(Cause::Unreadable));
+                let watchers = self.mapped.get(&number(0..6)).map(|mapped| mapped.watchers.clone());
+                for (index, _) in watchers.unwrap_or_default() {
+                    self.held_or(feed).indexes[index].repair_all(Cause::Unreadable);
                 }
             }
             kind if raw::MARIADB_NOTICES.contains(&kind) => {}
-            _ => self.owe_all(Cause::Unreadable, feed),
+            _ => self.held_or(feed).repair_all(Cause::Unreadable),
         }
-        Ok(())
+    }
+
+    /// Where a change goes: an XA transaction's are held back.
+    pub fn held_or<'a>(&'a mut self, feed: &'a mut Feed) -> &'a mut Feed {
+        self.preparing.as_mut().map_or(feed, |(_, held)| held)
     }
 
     fn announce(&mut self, gtid: Option<(String, u64, u64)>) {
         self.tracker.announce(gtid);
         self.mapped.clear();
-        (self.has_rows, self.preparing) = (false, None);
+        self.given_rows.clear();
+        self.preparing = None;
     }
 
-    fn map(&mut self, map: &TableMapEvent<'_>) {
+    fn map(&mut self, map: &TableMapEvent<'_>, feed: &mut Feed) {
         let ignores_case = self.ignores_case;
         let same = |name: &str, logged: &[u8]| {
             name.as_bytes() == logged || ignores_case && name.as_bytes().eq_ignore_ascii_case(logged)
         };
-        let mut watches = Vec::new();
-        for (place, watch) in self.watches.iter_mut().enumerate() {
-            if same(&watch.table, map.table_name_raw()) && same(&watch.schema, map.database_name_raw()) {
-                self.doubts_schema |= watch.table_id.replace(map.table_id()) != Some(map.table_id());
-                watches.push(place);
+        let is_this =
+            |name: &TableName| same(&name.table, map.table_name_raw()) && same(&name.schema, map.database_name_raw());
+        let mut watchers = Vec::new();
+        for (index, followed) in self.indexes.iter_mut().enumerate() {
+            for watched in followed.watched.iter_mut().filter(|watched| is_this(&watched.name)) {
+                // A new number may come from a change that was not logged.
+                if watched.table_id.replace(map.table_id()) != Some(map.table_id()) {
+                    feed.indexes[index].note_table_event(TableEvent::Reopened);
+                }
+                watchers.push((index, watched.cascade));
             }
         }
-        if !watches.is_empty() {
-            self.mapped.insert(map.table_id(), Mapped { encodings: Encodings::new(map), watches });
+        if !watchers.is_empty() {
+            self.mapped.insert(map.table_id(), Mapped { encodings: Encodings::new(map), watchers });
         }
     }
 
     fn rows(&mut self, event: &RowsEventData<'_>, feed: &mut Feed) {
-        let Some(Mapped { encodings, watches }) = self.mapped.get(&event.table_id()) else { return };
-        self.has_rows = true;
+        let Some(Mapped { encodings, watchers }) = self.mapped.get(&event.table_id()) else { return };
         let is_tentative = self.preparing.is_some();
         let feed = self.preparing.as_mut().map_or(feed, |(_, held)| held);
         let encodings = encodings.as_ref().filter(|_| !is_tentative || feed.bytes <= MAX_PREPARED_BYTES);
-        let Some(rows) = encodings.and_then(|encodings| encodings.rows(event).ok()) else {
-            return watches
-                .iter()
-                .for_each(|&watch| feed.owe(self.watches[watch].index, PendingRepair::all(Cause::Unreadable)));
-        };
-        for row in rows {
-            feed.bytes += ROW_BYTES + row.before.iter().chain(&row.after).map(|image| image.bytes).max().unwrap_or(0);
-            for &Watch { index, cascade, .. } in watches.iter().map(|&watch| &self.watches[watch]) {
-                let table = &self.tables[index];
-                match cascade {
-                    None => rows::own(table, index, &row, is_tentative, feed),
-                    Some(cascade) => rows::ancestor(table, index, &table.cascades[cascade], &row, feed),
+        let changed = encodings.and_then(|encodings| encodings.rows(event).ok());
+        feed.bytes += changed.iter().flatten().map(|row| row.weight()).sum::<usize>();
+
+        for &(index, cascade) in watchers {
+            self.given_rows.insert(index);
+            let followed = &mut self.indexes[index];
+            let is_guess = followed.note_rows();
+            let feed = &mut feed.indexes[index];
+            let Some((table, changed)) = followed.table.as_ref().zip(changed.as_ref()) else {
+                feed.repair_all(Cause::Unreadable);
+                continue;
+            };
+            let taking = match followed.wants_rows {
+                _ if is_tentative || is_guess => Taking::Keys,
+                true => Taking::Rows,
+                false => Taking::KeysAndDeletes,
+            };
+            for row in changed {
+                // A cascade that has gone since the table was described has left a repair behind.
+                match cascade.map(|cascade| table.cascades.get(cascade)) {
+                    None => rows::own(table, row, taking, feed),
+                    Some(Some(cascade)) => rows::ancestor(table, cascade, row, feed),
+                    Some(None) => {}
                 }
             }
         }
     }
 
-    fn statement(&mut self, sql: &str, schema: &str, feed: &mut Feed) -> Result<()> {
-        let watched: Vec<_> = self.watches.iter().map(|watch| (watch.schema.as_str(), watch.table.as_str())).collect();
-        match classify(sql, schema, &watched) {
+    fn statement(&mut self, event: &QueryEvent<'_>, feed: &mut Feed) {
+        let Some(sql) = tokens::text_of(event) else { return self.unreadable_statement(feed) };
+        match classify(&sql, &event.schema(), tokens::has_backslash_escapes(event)) {
             Statement::Begin => self.tracker.begin(),
             Statement::Commit => self.tracker.end(),
             Statement::Rollback { ends } => {
-                if self.has_rows {
-                    self.owe_all(Cause::Statement, feed);
+                for index in self.given_rows.clone() {
+                    self.held_or(feed).indexes[index].repair_all(Cause::Statement);
                 }
                 if ends {
                     self.tracker.end();
@@ -227,7 +243,7 @@ impl Decoder {
             Statement::XaCommit(xid) => {
                 match self.prepared.remove(&xid) {
                     Some(held) => feed.append(held),
-                    None => self.owe_all(Cause::Statement, feed),
+                    None => feed.repair_all(Cause::Statement),
                 }
                 self.tracker.end();
             }
@@ -236,18 +252,72 @@ impl Decoder {
                 self.tracker.end();
             }
             Statement::Harmless => {}
-            Statement::Data => self.owe_all(Cause::Statement, feed),
-            Statement::Definition => {
-                return Err(unfollowable("a table was altered, replaced or emptied", Cause::Schema));
-            }
+            Statement::Writes { targets, names } => self.writes(&targets, names, &event.schema().to_lowercase(), feed),
+            Statement::Alters { table, columns, moves_columns } => self.note_event(feed, |index| {
+                let event = match moves_columns {
+                    _ if columns.iter().any(|column| index.depends_on(&table, column)) => TableEvent::Rewritten,
+                    true => TableEvent::ColumnsMoved,
+                    false => TableEvent::Altered,
+                };
+                index.watches(&table).then_some(event)
+            }),
+            Statement::Rewrites(tables) => self.note_rewrite(feed, |name| tables.contains(name)),
+            Statement::DropsSchema(schema) => self.note_rewrite(feed, |name| name.schema == schema),
+            Statement::ChangesStoredCode => self.question = Some(Question::StoredCodeChanged),
         }
         self.tracker.end_statement();
-        Ok(())
+    }
+
+    /// A statement that was logged in place of its rows.
+    fn writes(&mut self, targets: &[TableName], names: Vec<String>, default_schema: &str, feed: &mut Feed) {
+        let mut is_in_reach = false;
+        for index in 0..self.indexes.len() {
+            let followed = &self.indexes[index];
+            let mut schemas = followed.watched.iter().map(|watched| watched.name.schema.to_lowercase());
+            is_in_reach |= schemas.any(|schema| schema == default_schema || names.contains(&schema));
+            if targets.iter().any(|target| followed.watches(target)) {
+                self.held_or(feed).indexes[index].repair_all(Cause::Statement);
+            }
+        }
+        let is_ours = |target: &TableName| target.schema == self.schema;
+        let is_by_worker =
+            matches!(targets, [target] if is_ours(target) && WORKER_TABLES.contains(&target.table.as_str()));
+        if is_by_worker || !is_in_reach {
+            return;
+        }
+        if targets.iter().all(is_ours) {
+            self.question = Some(Question::Indirect(names));
+        } else {
+            self.held_or(feed).repair_all(Cause::Statement);
+        }
+    }
+
+    fn unreadable_statement(&mut self, feed: &mut Feed) {
+        self.held_or(feed).repair_all(Cause::Unreadable);
+        self.note_rewrite(feed, |_| true);
+        self.tracker.end_statement();
+    }
+
+    fn note_rewrite(&mut self, feed: &mut Feed, is_rewritten: impl Fn(&TableName) -> bool) {
+        // Triggers go with their table when it is renamed.
+        self.question = Some(Question::StoredCodeChanged);
+        self.note_event(feed, |index| {
+            let is_hit = index.watched.iter().any(|watched| is_rewritten(&watched.name.to_lowercase()));
+            is_hit.then_some(TableEvent::Rewritten)
+        });
+    }
+
+    fn note_event(&self, feed: &mut Feed, event_for: impl Fn(&Followed) -> Option<TableEvent>) {
+        for (followed, feed) in self.indexes.iter().zip(&mut feed.indexes) {
+            if let Some(event) = event_for(followed) {
+                feed.note_table_event(event);
+            }
+        }
     }
 
     fn start_xa(&mut self) {
         self.tracker.begin();
-        self.preparing = Some((String::new(), Feed::new(self.tables.len())));
+        self.preparing = Some((String::new(), Feed::new(self.indexes.len())));
     }
 
     fn prepare(&mut self, commits_at_once: bool, feed: &mut Feed) {
@@ -261,11 +331,6 @@ impl Decoder {
             held => self.prepared.extend(held),
         }
         self.tracker.end();
-    }
-
-    fn owe_all(&mut self, cause: Cause, feed: &mut Feed) {
-        let feed = self.preparing.as_mut().map_or(feed, |(_, held)| held);
-        (0..self.tables.len()).for_each(|index| feed.owe(index, PendingRepair::all(cause)));
     }
 }
 

@@ -9,6 +9,7 @@ use mysql_common::io::ParseBuf;
 
 use crate::model::Text;
 use crate::mysql::column::{Column, Undecodable};
+use crate::mysql::feed::ROW_BYTES;
 
 /// How the columns of a table are encoded, from its table map.
 pub struct Encodings(Vec<(ColumnType, Vec<u8>)>);
@@ -75,7 +76,24 @@ impl Encodings {
     }
 }
 
+impl RowChange<'_> {
+    pub fn weight(&self) -> usize {
+        ROW_BYTES + self.before.iter().chain(&self.after).map(|image| image.bytes).max().unwrap_or(0)
+    }
+}
+
 impl<'a> Image<'a> {
+    /// Whether this image, taken after an update, may differ from the one before in this column.
+    pub fn changes(&self, before: &Self, place: usize) -> bool {
+        self.raw(place).is_some_and(|new| before.raw(place) != Some(new))
+    }
+
+    pub fn surely_changes_several(&self, before: &Self) -> bool {
+        let changed =
+            (0..self.values.len()).filter(|&place| before.raw(place).is_some() && self.changes(before, place));
+        changed.count() > 1
+    }
+
     pub fn raw(&self, place: usize) -> Option<&BinlogValue<'a>> {
         self.values.get(place)?.as_ref()
     }

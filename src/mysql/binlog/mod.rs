@@ -1,18 +1,17 @@
 //! Follows the binlog.
-//!
-//! Events are read with the columns that the tables have now. That is right because a stream only
-//! ever starts where the tables were as they are now, and ends at the first sign of a change to one.
 
 mod decoder;
+mod followed;
 mod image;
 mod jsonb;
 mod rows;
 pub mod server;
 mod statement;
+mod stored_code;
+mod tokens;
 mod transaction;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
@@ -21,14 +20,14 @@ use mysql_async::binlog::events::{Event, RotateEvent};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
-use self::decoder::{Decoder, unfollowable};
+use self::decoder::{Decoder, Question, unfollowable};
+pub use self::followed::Followed;
+use self::stored_code::StoredCode;
 use super::db::Db;
 use super::feed::{BATCH_BYTES, Barrier, Feed};
-use super::table::Table;
-use crate::config::SourceKind;
 use crate::error::{Error, Result};
 use crate::model::position::Position;
-use crate::model::scope::Cause;
+use crate::model::repair::Cause;
 
 /// The server sends a heartbeat every two seconds.
 const SILENCE: Duration = Duration::from_secs(10);
@@ -39,9 +38,10 @@ const ER_MASTER_FATAL_ERROR_READING_BINLOG: u16 = 1236;
 
 pub struct Binlog {
     db: Db,
-    tables: Vec<Arc<Table>>,
     stream: BinlogStream,
     decoder: Decoder,
+    /// Loaded when a statement first needs it.
+    stored_code: Option<StoredCode>,
     barriers: UnboundedReceiver<Barrier>,
     ahead: VecDeque<Barrier>,
     heard_at: Instant,
@@ -51,7 +51,7 @@ impl Binlog {
     /// `server` is the one that we are connected to; `from` may be a position on another.
     pub async fn open(
         db: Db,
-        tables: Vec<Arc<Table>>,
+        indexes: Vec<Followed>,
         server: &str,
         from: &Position,
         barriers: UnboundedReceiver<Barrier>,
@@ -63,15 +63,21 @@ impl Binlog {
         if from.server != server {
             let rotate: RotateEvent<'_> =
                 first.read_event().map_err(Error::io("cannot read the binlog's first event"))?;
+            start.file_created_at = None;
             start.file = server::file_named(&db, &rotate.name()).await?;
         }
-        let decoder = Decoder::new(db.schema(), tables.clone(), ignores_case, start);
-        Ok(Self { db, tables, stream, decoder, barriers, ahead: VecDeque::new(), heard_at: Instant::now() })
+        let decoder = Decoder::new(db.schema(), indexes, ignores_case, start);
+        Ok(Self { db, stream, decoder, stored_code: None, barriers, ahead: VecDeque::new(), heard_at: Instant::now() })
+    }
+
+    /// One for each index.
+    pub fn followed(&mut self) -> &mut [Followed] {
+        &mut self.decoder.indexes
     }
 
     /// Waits for news, and then takes what has arrived, up to a batch.
     pub async fn next(&mut self) -> Result<Feed> {
-        let mut feed = Feed::new(self.tables.len());
+        let mut feed = Feed::new(self.decoder.indexes.len());
 
         let mut event = tokio::select! {
             biased;
@@ -90,35 +96,40 @@ impl Binlog {
             let Some(next) = event.take().or_else(|| self.stream.next().now_or_never()) else { break };
             self.heard_at = Instant::now();
             self.decoder.decode(&received(next)?, &mut feed)?;
-            if std::mem::take(&mut self.decoder.doubts_schema) {
-                self.confirm_schema().await?;
+            if let Some(question) = self.decoder.question.take()
+                && self.may_have_changed_rows(question).await?
+            {
+                self.decoder.held_or(&mut feed).repair_all(Cause::Statement);
             }
-            if feed.bytes >= BATCH_BYTES {
+            if feed.bytes >= BATCH_BYTES || feed.indexes.iter().any(|index| index.table_event.is_some()) {
                 break;
             }
         }
 
+        let tracker = &self.decoder.tracker;
+        feed.position = tracker.position().cloned();
+        feed.is_open = tracker.is_in_transaction();
         self.ahead.extend(std::iter::from_fn(|| self.barriers.try_recv().ok()));
-        feed.progress.position = self.decoder.tracker.position().cloned();
-        let is_passed = |barrier: &mut Barrier| {
-            feed.progress
-                .position
-                .as_ref()
-                .zip(barrier.position.as_ref())
-                .is_some_and(|(here, there)| here.has_reached(there))
-        };
-        feed.progress.barrier =
-            std::iter::from_fn(|| self.ahead.pop_front_if(is_passed)).last().map(|barrier| barrier.number);
+        let is_passed =
+            |barrier: &mut Barrier| barrier.position.as_ref().is_some_and(|there| !tracker.is_before(there));
+        feed.barrier = std::iter::from_fn(|| self.ahead.pop_front_if(is_passed)).last();
         Ok(feed)
     }
 
-    async fn confirm_schema(&mut self) -> Result<()> {
-        for table in &self.tables {
-            if Table::load(&self.db, &table.config, SourceKind::Binlog).await?.fingerprint() != table.fingerprint() {
-                return Err(unfollowable("a table was altered", Cause::Schema));
+    async fn may_have_changed_rows(&mut self, question: Question) -> Result<bool> {
+        match (question, self.stored_code.take()) {
+            (Question::Indirect(names), known) => {
+                let stored_code = match known {
+                    Some(stored_code) => stored_code,
+                    None => StoredCode::load(&self.db).await?,
+                };
+                Ok(!self.stored_code.insert(stored_code).is_unused_by(&names))
+            }
+            // Earlier statements were judged by a catalog that this one had already changed.
+            (Question::StoredCodeChanged, known) => {
+                Ok(known.is_some_and(|stored_code| self.decoder.tracker.is_within(&stored_code.read_at)))
             }
         }
-        Ok(())
     }
 }
 

@@ -5,58 +5,59 @@ use mysql_async::binlog::value::BinlogValue;
 
 use super::image::{Image, RowChange};
 use super::jsonb::Jsonb;
-use crate::coordination::checkpoint::PendingRepair;
+use crate::model::change::{Change, Changes};
 use crate::model::document::Document;
-use crate::model::row::{Change, Id, Record, Stale, Tenant};
-use crate::model::scope::{Cause, Scope};
+use crate::model::repair::{Cause, PendingRepair, Scope};
+use crate::model::row::{Id, Record, RowKey, Tenant};
 use crate::mysql::cascade::{Cascade, Reach};
-use crate::mysql::column::{Undecodable, place_of};
-use crate::mysql::feed::Feed;
+use crate::mysql::column::Undecodable;
+use crate::mysql::feed::IndexFeed;
 use crate::mysql::table::Table;
 
-/// A row of the index's own table. `is_tentative` rows may yet be rolled back, so only their keys count.
-pub fn own(table: &Table, index: usize, row: &RowChange<'_>, is_tentative: bool, feed: &mut Feed) {
-    if follow(table, index, row, is_tentative, feed).is_err() {
-        feed.owe(index, PendingRepair::all(Cause::Unreadable));
+/// How much of a row event is taken.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Taking {
+    Rows,
+    /// Which rows are gone, and the keys of the others.
+    KeysAndDeletes,
+    /// Only keys, since the event may yet be rolled back, or its columns are a guess.
+    Keys,
+}
+
+/// A row of the index's own table.
+pub fn own(table: &Table, row: &RowChange<'_>, taking: Taking, feed: &mut IndexFeed) {
+    if follow(table, row, taking, &mut feed.changes).is_err() {
+        feed.repair_all(Cause::Unreadable);
     }
 }
 
-fn follow(
-    table: &Table,
-    index: usize,
-    row: &RowChange<'_>,
-    is_tentative: bool,
-    feed: &mut Feed,
-) -> Result<(), Undecodable> {
-    let mut old = None;
-    if let Some(before) = &row.before {
-        let tenant = table.tenant.map(|tenant| before.cell(&table.columns, tenant)).transpose()?;
-        old = Some(Stale { was: table.tenant_of(tenant.flatten()).ok(), id: id(table, before)? });
-    }
-    let new_id = match (&row.after, &old) {
-        (Some(after), Some(old)) if after.raw(table.id).is_none() => Some(old.id.clone()),
-        (after, _) => after.as_ref().map(|after| id(table, after)).transpose()?,
-    };
-    let part = &mut feed.indexes[index];
-    if let Some(Stale { was, id }) = old.take_if(|old| Some(&old.id) != new_id.as_ref()) {
-        match is_tentative {
-            true => part.stale.push(Stale { was, id }),
-            false => part.changes.push(Change { was, record: Record::gone(id) }),
+fn follow(table: &Table, row: &RowChange<'_>, taking: Taking, changes: &mut Changes) -> Result<(), Undecodable> {
+    let old_key = row.before.as_ref().map(|before| key(table, before, None)).transpose()?;
+    let new_key = row.after.as_ref().map(|after| key(table, after, row.before.as_ref())).transpose()?;
+    if let Some(old_key) = old_key.filter(|old_key| Some(old_key) != new_key.as_ref()) {
+        if let Some(new_key) = &new_key {
+            changes.note_move(&old_key.tenant, &new_key.tenant);
         }
+        let change = if taking == Taking::Keys { Change::Reread } else { Change::Gone };
+        changes.push(old_key.tenant, change(old_key.id), row.weight());
     }
-    let Some((after, id)) = row.after.as_ref().zip(new_id) else { return Ok(()) };
-    let was = old.and_then(|old| old.was);
-    match (!is_tentative).then(|| record(table, &id, after).ok()).flatten() {
-        Some(record) => {
-            part.changes.push(Change { was, record });
-        }
-        None => part.stale.push(Stale { was, id }),
+    let Some((after, key)) = row.after.as_ref().zip(new_key) else { return Ok(()) };
+    let record = if taking == Taking::Rows { record(table, &key.id, after).ok() } else { None };
+    match record {
+        Some(record) => changes.push(key.tenant, Change::Known(Box::new(record)), row.weight()),
+        None => changes.reread(key, row.weight()),
     }
     Ok(())
 }
 
-fn id(table: &Table, image: &Image<'_>) -> Result<Id, Undecodable> {
-    image.cell(&table.columns, table.id)?.ok_or(Undecodable)
+/// A column that an update has left out of its image is as it was `before`.
+fn key(table: &Table, image: &Image<'_>, before: Option<&Image<'_>>) -> Result<RowKey, Undecodable> {
+    let cell = |place: usize| match before {
+        Some(before) if image.raw(place).is_none() => before.cell(&table.columns, place),
+        _ => image.cell(&table.columns, place),
+    };
+    let tenant = table.tenant.map(cell).transpose()?.flatten();
+    Ok(table.key_of(tenant, cell(table.id)?.ok_or(Undecodable)?))
 }
 
 fn record(table: &Table, id: &Id, image: &Image<'_>) -> Result<Record, Undecodable> {
@@ -76,27 +77,28 @@ fn record(table: &Table, id: &Id, image: &Image<'_>) -> Result<Record, Undecodab
 }
 
 /// A row of a table that cascades into the index's.
-pub fn ancestor(table: &Table, index: usize, cascade: &Cascade, row: &RowChange<'_>, feed: &mut Feed) {
+pub fn ancestor(table: &Table, cascade: &Cascade, row: &RowChange<'_>, feed: &mut IndexFeed) {
     let Some(before) = &row.before else { return };
     let columns = &cascade.ancestor_columns;
-    let cascades = match &row.after {
-        None => cascade.on_delete,
-        Some(after) => {
-            let differs = |place| after.raw(place).is_some_and(|new| before.raw(place) != Some(new));
-            cascade.on_update
-                && cascade.last().parent_columns.iter().any(|name| place_of(columns, name).is_none_or(differs))
-        }
+    let changes_key =
+        row.after.as_ref().is_some_and(|after| cascade.key_places().any(|place| after.changes(before, place)));
+    let is_delete = match &row.after {
+        None => true,
+        // An update changes the row's start time and some other column; a delete only its end time.
+        Some(after) => cascade.ancestor_is_versioned && !changes_key && !after.surely_changes_several(before),
     };
-    if !cascades {
+    if !(is_delete && cascade.on_delete || changes_key && cascade.on_update) {
         return;
     }
     let scope = match cascade.reach {
-        _ if row.after.is_some() && cascade.changes_ids_of(table) => Scope::All,
+        _ if changes_key && cascade.changes_ids_of(table) => Scope::All,
+        // Such rows turn up under their new tenant only if their id alone finds them.
+        Reach::ForeignKey { .. } if !table.ids_are_unique && cascade.changes_tenants_of(table) => Scope::All,
         Reach::ForeignKey { key, column } => {
             let value =
                 before.cell(columns, key).ok().flatten().and_then(|value| columns[key].foreign_key_value(&value));
             if let Some(value) = value {
-                return feed.indexes[index].cascades.push((table.foreign_key_field(column), value));
+                return feed.cascades.push((table.foreign_key_field(column), value));
             }
             Scope::All
         }
@@ -105,9 +107,9 @@ pub fn ancestor(table: &Table, index: usize, cascade: &Cascade, row: &RowChange<
             // Rows whose tenant is set to NULL become skipped rows, which only a full pass finds.
             let tenants =
                 [Some(before), row.after.as_ref()].into_iter().flatten().map(tenant).collect::<Option<Vec<_>>>();
-            tenants.filter(|_| cascade.path[0].deletes_children() || row.after.is_some()).map_or(Scope::All, Scope::of)
+            tenants.filter(|_| cascade.path[0].deletes_children() || changes_key).map_or(Scope::All, Scope::of)
         }
         Reach::Unknown => Scope::All,
     };
-    feed.owe(index, PendingRepair { scope, cause: Cause::Cascade });
+    PendingRepair { scope, cause: Cause::Cascade }.merge_into(&mut feed.repair);
 }

@@ -33,8 +33,12 @@ pub async fn problems(db: &Db) -> Result<Vec<String>> {
     Ok(problems)
 }
 
+pub async fn require_logged_replication(db: &Db) -> Result<()> {
+    unlogged_replication(db).await?.map_or(Ok(()), |problem| Err(Error::Setup(problem)))
+}
+
 /// Rows that come from another server reach this one's binlog only if it is told to log them.
-pub async fn unlogged_replication(db: &Db) -> Result<Option<String>> {
+async fn unlogged_replication(db: &Db) -> Result<Option<String>> {
     let logs_them = match db.variable("log_replica_updates").await? {
         Some(setting) => Some(setting),
         None => db.variable("log_slave_updates").await?,
@@ -76,7 +80,13 @@ fn identity_sql(db: &Db) -> &'static str {
 /// The end of the log, without its GTIDs.
 pub async fn end(db: &Db) -> Result<Position> {
     let (server, status) = (db.select_one(identity_sql(db)).await?, status(db).await?);
-    Ok(Position { server: server.text(0), file: status.text(0), offset: status.number(1), gtids: None })
+    Ok(Position {
+        server: server.text(0),
+        file: status.text(0),
+        offset: status.number(1),
+        gtids: None,
+        file_created_at: None,
+    })
 }
 
 /// The transactions that this server has, where it numbers them.

@@ -37,8 +37,30 @@ impl Tracker {
     }
 
     pub fn rotate(&mut self, file: String, offset: u64) {
-        (self.position.file, self.position.offset) = (file, offset);
-        (self.offset, self.has_wrapped) = (offset, false);
+        self.position.file = file;
+        self.position.file_created_at = None;
+        self.position.offset = offset;
+        self.offset = offset;
+        self.has_wrapped = false;
+    }
+
+    /// Takes the time from a file's first event. Returns false if the position was in another file of that name.
+    pub fn open_file(&mut self, created_at: u32) -> bool {
+        self.position.file_created_at.replace(created_at).is_none_or(|expected| expected == created_at)
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.stage != Stage::Between
+    }
+
+    /// Whether the last transaction lies before this place, or ends there.
+    pub fn is_within(&self, end: &Position) -> bool {
+        end.has_reached(&self.position)
+    }
+
+    /// Whether the stream may not have come as far as this.
+    pub fn is_before(&self, position: &Position) -> bool {
+        !self.position().is_some_and(|here| here.has_reached(position))
     }
 
     /// `gtid` is an origin and a range of its numbers.

@@ -1,147 +1,190 @@
 //! The outbox: a table that names changed rows, for databases that grant no replication rights.
 //!
-//! Ids commit out of order, so there is no "last id". Each pass starts from the beginning of the
-//! table, and exactly the entries handled are deleted, once Redis has them. An entry that commits
-//! late is found by the next pass.
+//! Ids commit out of order, so there is no "last id". Exactly the entries handled are deleted, once Redis has them,
+//! and each barrier gets a pass from the beginning of the table, which finds an entry however late it commits. The
+//! passes in between cover only recent ids: while a backup holds a snapshot open, deleted entries still cost a read.
 
+mod taken;
 pub mod triggers;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::sync::{OwnedRwLockReadGuard, RwLock};
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
+use self::taken::Taken;
 use super::column::Kind;
 use super::db::{Db, TextRow, binary};
-use super::feed::{Barrier, Feed};
+use super::feed::{Barrier, Feed, TYPICAL_ROW_BYTES};
 use super::select::IDS_PER_SELECT;
 use super::table::Table;
-use crate::coordination::checkpoint::PendingRepair;
 use crate::error::Result;
 use crate::model::Text;
-use crate::model::row::{Id, Stale, Tenant};
-use crate::model::scope::{Cause, Scope};
+use crate::model::repair::{Cause, PendingRepair};
+use crate::model::row::{RowKey, Tenant};
 
 const SELECT: &str = "SELECT id, index_name, tenant, row_id FROM facetsync_outbox";
 const POLL: Duration = Duration::from_millis(25);
 
+/// Each index's table; nothing for one that is missing.
+pub type Tables = Vec<Option<Arc<Table>>>;
+type Runs = Vec<RangeInclusive<u64>>;
+
 pub struct Outbox {
     db: Db,
-    tables: Vec<Arc<Table>>,
     barriers: UnboundedReceiver<Barrier>,
     pass: Option<Pass>,
-    /// Each receipt holds a share, so that a new pass can wait until none is left.
-    unsettled: Arc<RwLock<()>>,
+    taken: Taken,
+    settle: UnboundedSender<Runs>,
+    settled: UnboundedReceiver<Runs>,
+    latest_id: u64,
+    /// What `latest_id` was at the last barrier.
+    id_at_barrier: u64,
+    /// What it was at the barrier before. A pass without a barrier starts here.
+    recent_after: u64,
 }
 
 struct Pass {
     after: u64,
     /// Ends a pass that constant writes would prolong.
     until: Option<u64>,
-    barrier: Option<u64>,
+    barrier: Option<Barrier>,
 }
 
 /// Entries to delete once Redis has their rows.
 #[derive(Debug)]
 pub struct Receipt {
-    ids: Vec<u64>,
-    _share: OwnedRwLockReadGuard<()>,
+    runs: Runs,
+    settle: UnboundedSender<Runs>,
+}
+
+/// What one entry asks for.
+enum Entry {
+    Reread(RowKey),
+    Repair(PendingRepair),
 }
 
 impl Outbox {
-    pub fn new(db: Db, tables: Vec<Arc<Table>>, barriers: UnboundedReceiver<Barrier>) -> Self {
-        Self { db, tables, barriers, pass: None, unsettled: Arc::default() }
+    pub fn new(db: Db, barriers: UnboundedReceiver<Barrier>) -> Self {
+        let (settle, settled) = mpsc::unbounded_channel();
+        let taken = Taken::default();
+        Self { db, barriers, pass: None, taken, settle, settled, latest_id: 0, id_at_barrier: 0, recent_after: 0 }
     }
 
-    pub async fn next(&mut self) -> Result<Feed> {
-        let mut barrier = None;
+    /// Reads one page of entries, which may be none, and returns it with the tables that it was read by.
+    pub async fn next(&mut self, current_tables: impl Fn() -> Tables) -> Result<(Feed, Tables)> {
+        let is_continued = self.pass.is_some();
+        let mut pass = self.pass.take().unwrap_or_else(|| self.begin_pass(None));
         loop {
-            let mut pass = match self.pass.take() {
-                Some(pass) => pass,
-                None => {
-                    drop(self.unsettled.write().await);
-                    let queued = std::iter::from_fn(|| self.barriers.try_recv().ok()).last();
-                    Pass { after: 0, until: None, barrier: queued.or(barrier.take()).map(|barrier| barrier.number) }
-                }
-            };
-            let entries = self.read(&pass).await?;
-            let mut feed = self.feed(&entries).await;
-            if let Some(last) = entries.get(IDS_PER_SELECT - 1) {
+            let page = self.read(&mut pass).await?;
+            let tables = current_tables();
+            let mut feed = self.take(&page, &tables);
+            if let Some(last) = page.get(IDS_PER_SELECT - 1) {
                 pass.after = last.number(0);
                 if pass.until.is_none() {
                     pass.until = Some(self.db.select_one("SELECT MAX(id) FROM facetsync_outbox").await?.number(0));
                 }
                 self.pass = Some(pass);
-            } else {
-                feed.progress.barrier = pass.barrier;
+                feed.is_open = true;
+                return Ok((feed, tables));
             }
-            if !entries.is_empty() || feed.progress.barrier.is_some() {
-                return Ok(feed);
+            feed.barrier = pass.barrier;
+            if is_continued || feed.receipt.is_some() || feed.barrier.is_some() {
+                return Ok((feed, tables));
             }
-            barrier = tokio::time::timeout(POLL, self.barriers.recv()).await.ok().flatten();
+            let barrier = tokio::time::timeout(POLL, self.barriers.recv()).await.ok().flatten();
+            pass = self.begin_pass(barrier);
         }
     }
 
-    async fn read(&self, pass: &Pass) -> Result<Vec<TextRow>> {
-        let (prefix, after, until) = (binary(&self.db.prefix), pass.after, pass.until.unwrap_or(u64::MAX));
-        let sql = format!(
-            "{SELECT} WHERE id > {after} AND id <= {until} AND prefix = {prefix} ORDER BY id LIMIT {IDS_PER_SELECT}"
-        );
-        self.db.select(sql).await
+    fn begin_pass(&mut self, received: Option<Barrier>) -> Pass {
+        let barrier = std::iter::from_fn(|| self.barriers.try_recv().ok()).last().or(received);
+        if barrier.is_none() {
+            return Pass { after: self.recent_after, until: None, barrier };
+        }
+        self.recent_after = std::mem::replace(&mut self.id_at_barrier, self.latest_id);
+        Pass { after: 0, until: None, barrier }
     }
 
-    async fn feed(&self, entries: &[TextRow]) -> Feed {
-        let mut feed = Feed::new(self.tables.len());
-        for entry in entries {
-            // An index that is not configured is reconciled when it comes back.
-            let is_named = |table: &Arc<Table>| entry.bytes(1) == Some(table.config.name.as_bytes());
-            let Some(index) = self.tables.iter().position(is_named) else { continue };
-            let (was, id) = keys_in(entry, &self.tables[index]);
-            match id {
-                Some(id) => feed.indexes[index].stale.push(Stale { was, id }),
-                None => feed.owe(
-                    index,
-                    PendingRepair { scope: was.map_or(Scope::All, |was| Scope::of([was])), cause: Cause::Cascade },
-                ),
+    async fn read(&mut self, pass: &mut Pass) -> Result<Vec<TextRow>> {
+        // Only between reads, since one under way may still see the entries that have just been deleted.
+        while let Ok(runs) = self.settled.try_recv() {
+            self.taken.remove(&runs);
+        }
+        pass.after = self.taken.skip(pass.after);
+        let until = pass.until.unwrap_or(u64::MAX);
+        let range = format!("id > {} AND id <= {until}", pass.after);
+        let prefix = binary(&self.db.prefix);
+        self.db.select(format!("{SELECT} WHERE {range} AND prefix = {prefix} ORDER BY id LIMIT {IDS_PER_SELECT}")).await
+    }
+
+    fn take(&mut self, page: &[TextRow], tables: &Tables) -> Feed {
+        let mut feed = Feed::new(tables.len());
+        let mut ids = Vec::new();
+        for row in page.iter().filter(|row| !self.taken.contains(row.number(0))) {
+            ids.push(row.number(0));
+            // An index that is not configured, or has no table, is repaired when it comes back.
+            let is_named = |table: &&Arc<Table>| row.bytes(1) == Some(table.config.name.as_bytes());
+            for (index, table) in feed.indexes.iter_mut().zip(tables) {
+                match table.as_ref().filter(is_named).map(|table| Entry::read(row, table)) {
+                    Some(Entry::Reread(key)) => index.changes.reread(key, TYPICAL_ROW_BYTES),
+                    Some(Entry::Repair(repair)) => repair.merge_into(&mut index.repair),
+                    None => {}
+                }
             }
         }
-        if !entries.is_empty() {
-            let ids = entries.iter().map(|entry| entry.number(0)).collect();
-            feed.progress.receipt = Some(Receipt { ids, _share: self.unsettled.clone().read_owned().await });
+        if let Some(&last) = ids.last() {
+            self.latest_id = last;
+            feed.receipt = Some(Receipt { runs: self.taken.add(&ids), settle: self.settle.clone() });
         }
         feed
     }
 }
 
-/// The rows that the outbox still names; nothing while it has a backlog.
-pub async fn waiting(db: &Db, table: &Table) -> Result<Option<Vec<Stale>>> {
-    let (prefix, index) = (binary(&db.prefix), binary(&table.config.name));
-    let entries =
-        db.select(format!("{SELECT} WHERE prefix = {prefix} AND index_name = {index} LIMIT {IDS_PER_SELECT}")).await?;
-    let stale = entries.iter().map(|entry| keys_in(entry, table)).map(|(was, id)| Some(Stale { was, id: id? }));
-    Ok(stale.collect::<Option<Vec<_>>>().filter(|stale| stale.len() < IDS_PER_SELECT))
+/// The rows that the outbox still names; nothing while it has a backlog, or asks for a repair.
+pub async fn waiting(db: &Db, table: &Table) -> Result<Option<Vec<RowKey>>> {
+    let of_index = format!("prefix = {} AND index_name = {}", binary(&db.prefix), binary(&table.config.name));
+    let rows = db.select(format!("{SELECT} WHERE {of_index} LIMIT {IDS_PER_SELECT}")).await?;
+    let key = |row| match Entry::read(row, table) {
+        Entry::Reread(key) => Some(key),
+        Entry::Repair(_) => None,
+    };
+    Ok(rows.iter().map(key).collect::<Option<Vec<_>>>().filter(|keys| keys.len() < IDS_PER_SELECT))
 }
 
-fn keys_in(entry: &TextRow, table: &Table) -> (Option<Tenant>, Option<Id>) {
-    let value = |cell, column: usize| {
-        entry.bytes(cell).map(|bytes| match table.columns[column].kind {
-            Kind::Binary { .. } => Text::from_utf8_lossy(&bytes.to_ascii_lowercase()),
-            _ => table.columns[column].spell(bytes),
-        })
-    };
-    (table.tenant_of(table.tenant.and_then(|tenant| value(2, tenant))).ok(), value(3, table.id))
+impl Entry {
+    fn read(row: &TextRow, table: &Table) -> Self {
+        let value = |cell, column: usize| {
+            row.bytes(cell).map(|bytes| match table.columns[column].kind {
+                Kind::Binary { .. } => Text::from_utf8_lossy(&bytes.to_ascii_lowercase()),
+                _ => table.columns[column].spell(bytes),
+            })
+        };
+        let tenant = table.tenant.and_then(|tenant| value(2, tenant));
+        match (value(3, table.id), tenant) {
+            (Some(id), tenant) => Self::Reread(table.key_of(tenant, id)),
+            (None, Some(name)) => Self::Repair(PendingRepair::of_tenants([Tenant::Named(name)], Cause::Cascade)),
+            (None, None) => Self::Repair(PendingRepair::of_index(Cause::Cascade)),
+        }
+    }
 }
 
 impl Receipt {
     /// `IN (…)` may scan the table, and a plain range locks the entry after it; either would wait
     /// behind an app's open transaction. A range whose `LIMIT` is its length touches nothing else.
     pub async fn settle(self, db: &Db) -> Result<()> {
-        let delete = |run: &[u64]| {
-            let (first, last) = (run[0], run[run.len() - 1]);
-            format!("DELETE FROM facetsync_outbox WHERE id BETWEEN {first} AND {last} ORDER BY id LIMIT {};", run.len())
+        let delete = |run: &RangeInclusive<u64>| {
+            let length = run.end() - run.start() + 1;
+            format!(
+                "DELETE FROM facetsync_outbox WHERE id BETWEEN {} AND {} ORDER BY id LIMIT {length};",
+                run.start(),
+                run.end()
+            )
         };
-        let deletes: String = self.ids.chunk_by(|id, next| id + 1 == *next).map(delete).collect();
-        db.select(format!("BEGIN; {deletes} COMMIT")).await.map(drop)
+        let deletes: String = self.runs.iter().map(delete).collect();
+        db.select(format!("BEGIN; {deletes} COMMIT")).await?;
+        _ = self.settle.send(self.runs);
+        Ok(())
     }
 }

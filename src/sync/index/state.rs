@@ -1,0 +1,219 @@
+//! All that an index's tasks know together, and the status that follows from it. It does no I/O.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::LoadedTable;
+use super::backlog::{Backlog, FeedNumber, Moment, TurnReceipt};
+use super::barriers::Barriers;
+use super::repairs::Repairs;
+use crate::coordination::checkpoint::IndexCheckpoint;
+use crate::model::change::Changes;
+use crate::model::position::Position;
+use crate::model::repair::{Cause, PendingRepair};
+use crate::model::row::Tenant;
+use crate::mysql::feed::{Barrier, IndexFeed};
+use crate::mysql::table::Table;
+use crate::query::State;
+use crate::redis::index_meta::{LeaderStatus, STATUS_SECONDS};
+
+/// A `live` reply is never over 10 s old, and a status holds for some seconds after it was written.
+const MAX_LAG: Duration = Duration::from_secs(10 - STATUS_SECONDS);
+
+/// Who has met a problem. The first one's is reported.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reporter {
+    Table,
+    Applier,
+    Repairer,
+}
+
+pub struct IndexState {
+    /// Nothing while it is missing.
+    pub table: Option<Arc<Table>>,
+    pub backlog: Backlog,
+    pub repairs: Repairs,
+    pub barriers: Barriers,
+    pub latest_marker: u64,
+    pub cached_pages: usize,
+    /// Where the binlog ended at the last barrier that the stream has passed.
+    position: Option<Position>,
+    problems: BTreeMap<Reporter, String>,
+}
+
+/// The state of a tenant, by whether it has changes pending.
+#[derive(Clone, Copy, PartialEq)]
+pub struct TenantStates {
+    pub current: State,
+    pub pending: State,
+}
+
+impl IndexState {
+    /// Redis holds all before `applied_marker`, which was written `lag` ago.
+    pub fn new(plan: &IndexCheckpoint, latest_marker: u64, applied_marker: u64, lag: Duration) -> Self {
+        Self {
+            table: None,
+            backlog: Backlog::default(),
+            repairs: Repairs::new(plan),
+            barriers: Barriers::new(applied_marker, lag),
+            latest_marker,
+            cached_pages: 0,
+            position: None,
+            problems: BTreeMap::new(),
+        }
+    }
+
+    pub fn set_table(&mut self, loaded: LoadedTable) {
+        let problem = match &loaded {
+            Ok(table) => table.triggers.problem(table),
+            Err(problem) => Some(problem.clone()),
+        };
+        self.note_problem(Reporter::Table, problem);
+        self.table = loaded.ok();
+    }
+
+    /// Starts over with a table of another definition. The pipeline must have stopped.
+    pub fn replace_table(&mut self, loaded: LoadedTable) {
+        let tables = self.table.as_ref().zip(loaded.as_ref().ok());
+        let has_other_triggers = tables.is_some_and(|(old, new)| old.triggers != new.triggers);
+        self.repairs.interrupt();
+        self.schedule_repair(PendingRepair::of_index(if has_other_triggers { Cause::Triggers } else { Cause::Schema }));
+        self.backlog = Backlog::default();
+        self.problems.clear();
+        self.set_table(loaded);
+        self.advance_barriers();
+    }
+
+    pub fn note_problem(&mut self, reporter: Reporter, problem: Option<String>) {
+        let Some(problem) = problem else {
+            self.problems.remove(&reporter);
+            return;
+        };
+        if self.problems.get(&reporter) != Some(&problem) {
+            tracing::error!(problem, "an index cannot be followed");
+        }
+        self.problems.insert(reporter, problem);
+    }
+
+    pub fn schedule_repair(&mut self, repair: PendingRepair) {
+        self.repairs.schedule(repair, self.barriers.ticket());
+    }
+
+    /// Returns whether the repairer has new work.
+    pub fn accept(&mut self, number: FeedNumber, feed: IndexFeed, is_open: bool) -> bool {
+        if self.table.is_none() {
+            return false;
+        }
+        let has_repair = feed.repair.is_some();
+        if let Some(repair) = feed.repair {
+            self.schedule_repair(repair);
+        }
+        // The repairer drops emptied tenants too, and none may be held for the length of a repair.
+        let may_hold = !self.repairs.is_running();
+        let overflowed = self.backlog.push(number, feed.changes, may_hold);
+        self.backlog.push_cascades(number, feed.cascades);
+        self.backlog.open_feed = is_open.then_some(number);
+        let has_overflowed = !overflowed.is_empty();
+        self.repair_instead(overflowed);
+        has_repair || has_overflowed || self.backlog.has_suspects()
+    }
+
+    /// Queues rows that turned up while a feed was being applied.
+    pub fn requeue(&mut self, feed: FeedNumber, changes: Changes) {
+        let may_hold = false;
+        let overflowed = self.backlog.push(feed, changes, may_hold);
+        self.repair_instead(overflowed);
+    }
+
+    /// MySQL was seen to have no row of these tenants after `asked_at`.
+    pub fn begin_emptying(&mut self, tenants: &[Tenant], asked_at: Moment) {
+        self.repairs.begin_emptying(tenants, self.barriers.ticket());
+        tenants.iter().for_each(|tenant| self.backlog.discard(tenant, asked_at));
+        self.advance_barriers();
+    }
+
+    pub fn finish_emptying(&mut self, tenants: &[Tenant]) {
+        self.repairs.finish_emptying();
+        tenants.iter().for_each(|tenant| self.backlog.release(tenant));
+    }
+
+    /// Gives up on these tenants' queues.
+    fn repair_instead(&mut self, tenants: Vec<Tenant>) {
+        if tenants.is_empty() {
+            return;
+        }
+        self.schedule_repair(PendingRepair::of_tenants(tenants.iter().cloned(), Cause::Overflow));
+        for tenant in tenants {
+            self.backlog.abandon(tenant);
+        }
+    }
+
+    pub fn shed_backlog_if_stuck(&mut self) {
+        if self.problems.contains_key(&Reporter::Applier) {
+            self.repair_instead(self.backlog.tenants().cloned().collect());
+        }
+    }
+
+    pub fn pass_barrier(&mut self, feed: FeedNumber, barrier: &Barrier, ticket: u64) {
+        self.position.clone_from(&barrier.position);
+        self.barriers.push(feed, barrier, ticket);
+        self.advance_barriers();
+    }
+
+    /// Redis holds the turn's changes. Returns whether the status has changed.
+    pub fn finish_turn(&mut self, receipt: TurnReceipt) -> bool {
+        self.backlog.finish(receipt);
+        self.advance_barriers()
+    }
+
+    pub fn finish_repair(&mut self) {
+        self.repairs.finish();
+        let remaining = self.repairs.pending();
+        self.backlog.note_repaired(|tenant| !remaining.as_ref().is_some_and(|repair| repair.scope.contains(tenant)));
+    }
+
+    fn advance_barriers(&mut self) -> bool {
+        self.barriers.advance(self.backlog.oldest_unserved(), self.backlog.oldest_unapplied())
+    }
+
+    /// For those who read the public keys directly, and so cannot know whether a worker is running.
+    pub fn public_state(&self) -> State {
+        match self.repairs.built && !self.repairs.lacks_tenants {
+            true => self.state_if_current(),
+            false => State::Incomplete,
+        }
+    }
+
+    fn state_if_current(&self) -> State {
+        if self.repairs.progress().is_some() { State::Rebuilding } else { State::Live }
+    }
+
+    pub fn tenant_states(&self) -> TenantStates {
+        let state =
+            |age| if age > MAX_LAG || !self.problems.is_empty() { State::Stale } else { self.state_if_current() };
+        TenantStates { current: state(self.barriers.served.age()), pending: state(self.barriers.applied.age()) }
+    }
+
+    pub fn status(&self, leader: &str) -> LeaderStatus {
+        let states = self.tenant_states();
+        let estimated_rows = self.table.as_ref().map_or(0, |table| table.estimated_rows);
+        let mut progress = self.repairs.progress();
+        if let Some(progress) = &mut progress {
+            progress.estimated_rows = estimated_rows;
+        }
+        LeaderStatus {
+            state: states.current,
+            pending_state: Some(states.pending).filter(|&state| state != states.current),
+            leader: leader.into(),
+            position: self.position.as_ref().map(Position::to_string),
+            lag_seconds: self.barriers.lag().as_secs_f64(),
+            cached_pages: self.cached_pages,
+            ticket: self.barriers.ticket().min(self.repairs.last_free_ticket()),
+            tenant_ticket: self.barriers.tenant_ticket(),
+            under_repair: self.repairs.pending().map(|repair| repair.scope),
+            reconcile: progress,
+            problem: self.problems.values().next().cloned(),
+        }
+    }
+}

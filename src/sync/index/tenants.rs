@@ -1,0 +1,150 @@
+//! Every tenant of an index, with the version that Redis is known to have reached. It does no I/O.
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use roaring::RoaringBitmap;
+
+use crate::model::repair::Scope;
+use crate::model::row::Tenant;
+use crate::redis::stamp::Stamp;
+
+/// A tenant keeps its place, so the sets below hold places.
+#[derive(Default)]
+pub struct Tenants {
+    versions: IndexMap<Tenant, u64, RandomState>,
+    /// MySQL has an earlier version of these, or none.
+    unsaved: RoaringBitmap,
+    /// Redis has lost writes of these, and no repair has covered them since.
+    lost: RoaringBitmap,
+    has_incomplete: bool,
+}
+
+impl Tenants {
+    /// Adds a tenant as a new leader finds it: with the version in MySQL, and the stamp in Redis.
+    pub fn add_found(&mut self, tenant: Tenant, saved: Option<u64>, stamp: Option<Stamp>) {
+        let in_redis = stamp.map_or(0, |stamp| stamp.version);
+        let (place, _) = self.versions.insert_full(tenant, in_redis.max(saved.unwrap_or(0)));
+        // The last leader may have died between a commit and saving its version. A replay would then change nothing.
+        if Some(in_redis) > saved {
+            self.unsaved.insert(place as u32);
+        }
+        let is_complete = stamp.is_some_and(|stamp| stamp.complete);
+        self.has_incomplete |= !is_complete;
+        if !is_complete || Some(in_redis) < saved {
+            self.lost.insert(place as u32);
+        }
+    }
+
+    /// Redis has reached this version.
+    pub fn note_version(&mut self, tenant: &Tenant, version: u64) {
+        let entry = self.versions.entry(tenant.clone());
+        let place = entry.index();
+        let known = entry.or_default();
+        if version > *known {
+            *known = version;
+            self.unsaved.insert(place as u32);
+        }
+    }
+
+    /// The version that the tenant's stamp must have reached; nothing if it is known to have fallen behind.
+    pub fn expected_version(&self, tenant: &Tenant) -> Option<u64> {
+        let (place, _, &version) = self.versions.get_full(tenant)?;
+        (!self.lost.contains(place as u32)).then_some(version)
+    }
+
+    pub fn note_lost(&mut self, tenant: &Tenant) {
+        self.lost.extend(self.versions.get_index_of(tenant).map(|place| place as u32));
+    }
+
+    pub fn note_repaired(&mut self, tenants: &[Tenant]) {
+        for place in tenants.iter().filter_map(|tenant| self.versions.get_index_of(tenant)) {
+            self.lost.remove(place as u32);
+        }
+    }
+
+    pub fn is_lost(&self, tenant: &Tenant) -> bool {
+        self.versions.get_index_of(tenant).is_some_and(|place| self.lost.contains(place as u32))
+    }
+
+    pub fn len(&self) -> usize {
+        self.versions.len()
+    }
+
+    pub fn contains(&self, tenant: &Tenant) -> bool {
+        self.versions.contains_key(tenant)
+    }
+
+    /// Up to `count` tenants, from a place on.
+    pub fn some(&self, first: usize, count: usize) -> Vec<Tenant> {
+        (first..self.len().min(first.saturating_add(count))).map(|place| self.at(place).0.clone()).collect()
+    }
+
+    pub fn at_random(&self, count: usize) -> Vec<Tenant> {
+        if self.len() <= count {
+            return self.some(0, count);
+        }
+        (0..count).map(|_| self.at(fastrand::usize(..self.len())).0.clone()).collect()
+    }
+
+    fn at(&self, place: usize) -> (&Tenant, u64) {
+        let (tenant, &version) = self.versions.get_index(place).expect("no tenant is ever removed");
+        (tenant, version)
+    }
+
+    pub fn lost_scope(&self) -> Option<Scope> {
+        let lost = self.lost.iter().map(|place| self.at(place as usize).0.clone());
+        (!self.lost.is_empty()).then(|| Scope::of(lost))
+    }
+
+    pub fn has_intact(&self) -> bool {
+        (self.lost.len() as usize) < self.len()
+    }
+
+    /// Whether one was found without a whole set of keys.
+    pub fn has_incomplete(&self) -> bool {
+        self.has_incomplete
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        !self.unsaved.is_empty()
+    }
+
+    pub fn unsaved(&self) -> Vec<(Tenant, u64)> {
+        let unsaved = self.unsaved.iter().map(|place| self.at(place as usize));
+        unsaved.map(|(tenant, version)| (tenant.clone(), version)).collect()
+    }
+
+    pub fn note_saved(&mut self, saved: &[(Tenant, u64)]) {
+        for (tenant, version) in saved {
+            if let Some((place, ..)) = self.versions.get_full(tenant).filter(|(.., current)| *current == version) {
+                self.unsaved.remove(place as u32);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stamp_is_judged_by_the_version_in_mysql() {
+        let stamp = |version, complete| Some(Stamp { epoch: 1, version, complete, page_edits: 0, is_pending: false });
+        for (saved, stamp, is_lost, is_unsaved) in [
+            (Some(5), stamp(5, true), false, false),
+            (Some(5), stamp(6, true), false, true),
+            (None, stamp(0, true), false, true),
+            (Some(5), stamp(4, true), true, false),
+            (Some(5), stamp(5, false), true, false),
+            (Some(0), None, true, false),
+        ] {
+            let mut tenants = Tenants::default();
+            tenants.add_found(Tenant::named("7"), saved, stamp);
+            assert_eq!(
+                (tenants.lost_scope().is_some(), tenants.has_unsaved()),
+                (is_lost, is_unsaved),
+                "{saved:?} {stamp:?}"
+            );
+        }
+    }
+}
