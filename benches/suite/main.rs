@@ -1,8 +1,10 @@
 //! Times every interface on several shapes of data, each at one and at ten times its size.
 //!
 //! `cargo bench` runs all of it; `cargo bench -- school=200000 wide` only some shapes, or other sizes.
+//! `isolation` stands for a burst of a million rows, and a million tenants.
 
 mod baselines;
+mod isolation;
 mod reads;
 mod shapes;
 #[allow(dead_code)]
@@ -54,6 +56,14 @@ fn main() {
             writes::measure(&Sheet { shape, rows }, &mut figures);
             columns.push((title, figures));
         }
+    }
+    if wanted.is_empty() || wanted.iter().any(|argument| argument == "isolation") {
+        let mut figures = Figures::default();
+        isolation::bursts(&Sheet { shape: &SHAPES[0], rows: 1_000_000 }, &mut figures);
+        columns.push(("burst 1000000".into(), figures));
+        let mut figures = Figures::default();
+        isolation::many_tenants(1_000_000, &mut figures);
+        columns.push(("tenants 1000000".into(), figures));
     }
 
     let names: IndexMap<_, _> = columns.iter().flat_map(|(_, figures)| figures.0.clone()).collect();

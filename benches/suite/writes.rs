@@ -36,14 +36,14 @@ pub fn measure(sheet: &Sheet, figures: &mut Figures) {
     if sheet.is_main() {
         latencies(&mut rig, figures);
     }
-    figures.note("worker peak after queries, MiB", peak_memory(&rig));
+    figures.note("worker peak after queries, MiB", peak_mib(&rig));
     takeover(&mut rig, figures);
 
     let update = "UPDATE sheet_rows SET details = JSON_SET(details, '$.group', CONCAT('g', id % 29))";
     figures.note("binlog updates, µs/row", sheet.per_row(catch_up(&mut rig, update)));
     figures.note("binlog deletes, µs/row", sheet.per_row(catch_up(&mut rig, "DELETE FROM sheet_rows")));
     figures.note("binlog inserts, µs/row", sheet.per_row(catch_up(&mut rig, FILL)));
-    figures.note("worker peak after those transactions, MiB", peak_memory(&rig));
+    figures.note("worker peak after those transactions, MiB", peak_mib(&rig));
     let spikes: Vec<Vec<redis::Value>> = rig.redis().get("LATENCY LATEST");
     let longest = spikes.iter().filter_map(|spike| redis::from_redis_value_ref::<u32>(&spike[3]).ok()).max();
     figures.note("longest Redis command so far, ms", longest.unwrap_or(0).into());
@@ -73,6 +73,13 @@ pub fn measure(sheet: &Sheet, figures: &mut Figures) {
 }
 
 fn loaded(sheet: &Sheet, shards: usize) -> Rig {
+    let mut rig = seeded(sheet, shards);
+    rig.db.run(&format!("SET sql_log_bin = 0; {FILL}; SET sql_log_bin = 1"));
+    rig
+}
+
+/// The sheet's rows are in a table `seed`, which is not indexed.
+pub fn seeded(sheet: &Sheet, shards: usize) -> Rig {
     let mut rig =
         Setup { shards, mysql_arguments: vec!["--innodb-buffer-pool-size=2G".into()], ..Setup::default() }.build();
     rig.db.run("CREATE TABLE seed LIKE sheet_rows; SET sql_log_bin = 0");
@@ -81,7 +88,7 @@ fn loaded(sheet: &Sheet, shards: usize) -> Rig {
             batch.iter().map(|line| format!("({}, {})", line.tenant, quote(&line.json().to_string()))).collect();
         rig.db.run(&format!("INSERT INTO seed (tenant_id, details) VALUES {}", rows.join(",")));
     }
-    rig.db.run(&format!("{FILL}; SET sql_log_bin = 1"));
+    rig.db.run("SET sql_log_bin = 1");
     rig
 }
 
@@ -193,7 +200,7 @@ pub fn redis_cpu(rig: &Rig) -> f64 {
     redis_figure(rig, &["used_cpu_sys_main_thread", "used_cpu_user_main_thread"])
 }
 
-fn peak_memory(rig: &Rig) -> f64 {
+pub fn peak_mib(rig: &Rig) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", rig.daemons[0].child.id())).unwrap();
     let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")).unwrap();
     kibibytes.parse::<f64>().unwrap() / 1024.0

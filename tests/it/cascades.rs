@@ -95,3 +95,18 @@ fn cascades_that_change_ids_revive_rows_or_reach_skipped_ones() {
         rig.cli("verify");
     }
 }
+
+#[test]
+fn pinned_a_delete_from_a_system_versioned_parent_cascades() {
+    let table = TABLES.replace(
+        "ON DELETE CASCADE);\n    CREATE TABLE labels",
+        "ON DELETE CASCADE) WITH SYSTEM VERSIONING;\n    CREATE TABLE labels",
+    );
+    assert_ne!(table, TABLES);
+    let index = serde_json::json!({"columns": ["label"]});
+    let mut rig = Setup { table, index, ..Setup::on("mariadb", &[]) }.build();
+    rig.start();
+    check(&mut rig, "UPDATE imports SET note = 1");
+    check(&mut rig, "DELETE FROM imports WHERE code = 'a'");
+    assert_eq!(rig.db.value("SELECT COUNT(*) FROM sheet_rows WHERE code = 'a'"), "0");
+}

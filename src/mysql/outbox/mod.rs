@@ -19,12 +19,13 @@ use super::db::{Db, TextRow, binary};
 use super::feed::{Barrier, Feed, TYPICAL_ROW_BYTES};
 use super::select::IDS_PER_SELECT;
 use super::table::Table;
-use crate::error::Result;
+use crate::error::{Error, Result, mysql_code};
 use crate::model::Text;
 use crate::model::repair::{Cause, PendingRepair};
 use crate::model::row::{RowKey, Tenant};
 
 const SELECT: &str = "SELECT id, index_name, tenant, row_id FROM facetsync_outbox";
+const ER_LOCK_WAIT_TIMEOUT: u16 = 1205;
 const POLL: Duration = Duration::from_millis(25);
 
 /// Each index's table; nothing for one that is missing.
@@ -116,7 +117,11 @@ impl Outbox {
         let until = pass.until.unwrap_or(u64::MAX);
         let range = format!("id > {} AND id <= {until}", pass.after);
         let prefix = binary(&self.db.prefix);
-        self.db.select(format!("{SELECT} WHERE {range} AND prefix = {prefix} ORDER BY id LIMIT {IDS_PER_SELECT}")).await
+        outlasting_locks(
+            &self.db,
+            &format!("{SELECT} WHERE {range} AND prefix = {prefix} ORDER BY id LIMIT {IDS_PER_SELECT}"),
+        )
+        .await
     }
 
     fn take(&mut self, page: &[TextRow], tables: &Tables) -> Feed {
@@ -139,6 +144,16 @@ impl Outbox {
             feed.receipt = Some(Receipt { runs: self.taken.add(&ids), settle: self.settle.clone() });
         }
         feed
+    }
+}
+
+/// Locking a table that has our triggers locks the outbox too, and a backup may keep it so for long.
+async fn outlasting_locks(db: &Db, sql: &str) -> Result<Vec<TextRow>> {
+    loop {
+        match db.select(sql).await {
+            Err(Error::MySql(error)) if mysql_code(&error) == Some(ER_LOCK_WAIT_TIMEOUT) => {}
+            outcome => return outcome,
+        }
     }
 }
 
@@ -183,7 +198,7 @@ impl Receipt {
             )
         };
         let deletes: String = self.runs.iter().map(delete).collect();
-        db.select(format!("BEGIN; {deletes} COMMIT")).await?;
+        outlasting_locks(db, &format!("BEGIN; {deletes} COMMIT")).await?;
         _ = self.settle.send(self.runs);
         Ok(())
     }

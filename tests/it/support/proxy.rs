@@ -21,6 +21,7 @@ struct Shared {
     /// Each connection, and whether it is frozen.
     links: Mutex<Vec<(TcpStream, Arc<AtomicBool>)>>,
     trap: Mutex<Option<(&'static str, Trap)>>,
+    refused: Mutex<Option<&'static str>>,
     requests: AtomicUsize,
     is_closed: AtomicBool,
 }
@@ -73,6 +74,11 @@ impl Proxy {
         *self.shared.trap.lock().unwrap() = Some((text, trap));
     }
 
+    /// Cuts every connection that sends this text, from now on.
+    pub fn refuse(&self, text: Option<&'static str>) {
+        *self.shared.refused.lock().unwrap() = text;
+    }
+
     pub fn has_sprung(&self) -> bool {
         self.shared.trap.lock().unwrap().is_none()
     }
@@ -100,10 +106,9 @@ fn relay(mut from: TcpStream, mut to: TcpStream, is_request: bool, shared: &Shar
             pause(20);
         }
         let bytes = &buffer[..length];
-        let is_bait = |(text, _): &mut (&str, Trap)| {
-            is_request && bytes.windows(text.len()).any(|window| window == text.as_bytes())
-        };
-        let trap = shared.trap.lock().unwrap().take_if(is_bait).map(|(_, trap)| trap);
+        let asks = |text: &str| is_request && bytes.windows(text.len()).any(|window| window == text.as_bytes());
+        let trap = shared.trap.lock().unwrap().take_if(|(text, _)| asks(text)).map(|(_, trap)| trap);
+        let trap = trap.or(shared.refused.lock().unwrap().filter(|text| asks(text)).map(|_| Trap::DropRequest));
         shared.requests.fetch_add(usize::from(is_request && length > 0), SeqCst);
         if trap == Some(Trap::DropReply) {
             _ = from.shutdown(Shutdown::Both);

@@ -125,6 +125,16 @@ impl Rig {
         self.db.run(&sql);
     }
 
+    /// An index named `second`, on a table `second_rows` like the first.
+    pub fn add_second_index(&mut self) {
+        self.db.run("CREATE TABLE second_rows LIKE sheet_rows");
+        let index = json!({"name": "second", "table": "second_rows", "tenant_column": "tenant_id"});
+        self.config["index"].as_array_mut().unwrap().push(index);
+        if self.setup.source == "outbox" {
+            self.install_triggers();
+        }
+    }
+
     /// Makes random changes for as long as `work` runs.
     pub fn churning<T>(&mut self, seed: u64, work: impl FnOnce(&mut Self) -> T) -> T {
         struct Stop<'a>(&'a AtomicBool);

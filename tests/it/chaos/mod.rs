@@ -1,8 +1,11 @@
 //! Random faults under random writes and queries. `CHAOS_FAULTS` and `CHAOS_SEED` set a run's length and seed.
 
+mod clock;
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use self::clock::Clock;
 use crate::support::model::{self, Row, assert_answers};
 use crate::support::process::{Process, Signal};
 use crate::support::proxy::{Proxy, Trap};
@@ -16,25 +19,32 @@ struct Chaos {
     rig: Rig,
     proxies: [Proxy; 2],
     queries: Vec<Value>,
+    clock: Clock,
     rng: Rng,
 }
 
 impl Chaos {
     fn new(source: &'static str, seed: u64) -> Self {
         let (mut rig, mut rng) = (Setup::with_source(source).build(), Rng::with_seed(seed));
+        rig.add_second_index();
         let proxies = [rig.mysql.port, rig.redis().port].map(Proxy::to);
         // The background comparison must not cover for a fault that the worker missed.
         rig.config["drift"] = json!({"interval_seconds": 0});
-        rig.config["mysql"]["url"] = rig.mysql.url_at(proxies[0].port).into();
+        // In plain text, so that the proxy can tell the binlog's connection.
+        rig.config["mysql"]["url"] =
+            format!("mysql://app:mysql-secret@127.0.0.1:{}/app?ssl-mode=disabled", proxies[0].port).into();
         rig.config["redis"]["url"] = redis::url_at(proxies[1].port).into();
         rig.db.insert(1, &sheets::rows(2000, &mut rng));
         rig.start();
         rig.spawn("run");
-        Self { rig, proxies, queries: (0..12).map(|_| sheets::query(&mut rng)).collect(), rng }
+        rig.spawn("serve");
+        let clock = Clock::start(rig.address());
+        Self { rig, proxies, clock, queries: (0..12).map(|_| sheets::query(&mut rng)).collect(), rng }
     }
 
     fn write(&mut self) {
         (0..self.rng.u8(1..12)).for_each(|_| self.rig.db.run(&sheets::change(&mut self.rng)));
+        self.clock.tick(&mut self.rig.db);
     }
 
     /// Whatever the state, a reply is a refusal or has only rows that meet its conditions.
@@ -57,7 +67,7 @@ impl Chaos {
             pause(millis);
             process.signal(Signal::SIGCONT);
         };
-        match self.rng.u8(..14) {
+        match self.rng.u8(..22) {
             0 => self.rig.daemons[worker].restart(),
             1 => {
                 self.rig.daemons[worker].signal(Signal::SIGSTOP);
@@ -93,8 +103,53 @@ impl Chaos {
                 pause(millis);
                 self.proxies[worker].cut();
             }
-            _ => self.rig.db.run("ALTER TABLE sheet_rows ADD extra INT FIRST; ALTER TABLE sheet_rows DROP extra"),
+            13 => self.around("ALTER TABLE sheet_rows ADD extra INT FIRST", 0, "ALTER TABLE sheet_rows DROP extra"),
+            14 => {
+                let modify = |kind| format!("ALTER TABLE sheet_rows MODIFY tenant_id {kind} NOT NULL");
+                self.around(&modify("BIGINT"), millis, &modify("INT"));
+            }
+            15 => {
+                self.rig.db.run("RENAME TABLE second_rows TO away");
+                self.rig.db.run(&sheets::change(&mut self.rng));
+                pause(millis);
+                self.rig.db.run("RENAME TABLE away TO second_rows");
+            }
+            16 => self.around("SET GLOBAL read_only = ON", 2 * millis, "SET GLOBAL read_only = OFF"),
+            17 => {
+                self.rig.db.run("LOCK TABLES sheet_rows WRITE");
+                pause(millis);
+                self.rig.db.run("UNLOCK TABLES");
+            }
+            18 => {
+                self.rig.db.insert(2, &sheets::rows(3000, &mut self.rng));
+                pause(millis / 4);
+                self.rig.db.run("DELETE FROM sheet_rows WHERE tenant_id = 2");
+            }
+            19 => self.around("SET binlog_format = 'STATEMENT'", 0, "SET binlog_format = 'ROW'"),
+            20 => {
+                self.proxies[0].refuse(Some("master_heartbeat_period"));
+                self.proxies[0].cut();
+                self.write();
+                pause(self.rng.choice([millis, millis, millis, 11_000]).unwrap());
+                self.proxies[0].refuse(None);
+            }
+            _ => {
+                self.rig.redis().run("SAVE");
+                self.write();
+                self.rig.daemons[..2].iter_mut().for_each(Process::restart);
+                self.rig.db.run("UPDATE facetsync_leases SET expires_at = 1");
+                pause(millis);
+                self.rig.nodes[0].restart();
+            }
         }
+    }
+
+    /// Writes between two statements.
+    fn around(&mut self, first: &str, millis: u64, second: &str) {
+        self.rig.db.run(first);
+        self.write();
+        pause(millis);
+        self.rig.db.run(second);
     }
 
     fn settle(&mut self) {
@@ -106,6 +161,7 @@ impl Chaos {
         }
         eventually(30, || self.rig.attempt("/healthz", None));
         self.rig.check();
+        self.rig.cli("verify --index second");
         let rows = self.rig.rows_of(1);
         self.queries.iter().for_each(|query| assert_answers(&rows, query, &self.rig.query(1, query)));
     }
@@ -126,6 +182,7 @@ fn run(source: &'static str) {
         }
     }
     assert!(!chaos.rig.log().contains("panicked"));
+    assert!(chaos.clock.stop() > 0);
 }
 
 #[test]
