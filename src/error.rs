@@ -34,7 +34,7 @@ pub enum Error {
     #[error("MySQL: {0}{hint}", hint = mysql_remedy(.0))]
     MySql(#[from] sqlx::Error),
     #[error("MySQL binlog: {0}")]
-    Binlog(#[from] mysql_async::Error),
+    Binlog(#[from] mysql::Error),
     #[error("Redis: {0}{hint}", hint = redis_remedy(.0))]
     Redis(#[from] redis::RedisError),
     #[error("a task failed: {0}")]

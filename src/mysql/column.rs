@@ -3,7 +3,7 @@
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use compact_str::{ToCompactString, format_compact};
 use encoding_rs::Encoding;
-use mysql_async::Value;
+use mysql::Value;
 use serde::Serialize;
 
 use super::db::{Db, binary, identifier, string};

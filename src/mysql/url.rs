@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use mysql_async::{ClientIdentity, OptsBuilder, SslOpts};
+use mysql::{ClientIdentity, OptsBuilder, SslOpts};
 use percent_encoding::percent_decode_str;
 use sqlx::ConnectOptions;
 use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
@@ -112,12 +112,12 @@ impl MySqlUrl {
     /// `encrypted` tells what `preferred` came to on the other connections.
     pub fn for_binlog(&self, encrypted: bool) -> OptsBuilder {
         let tls = SslOpts::default()
-            .with_root_certs(self.ca.iter().map(|ca| ca.clone().into()).collect())
-            .with_client_identity(self.identity.clone().map(|(cert, key)| ClientIdentity::new(cert.into(), key.into())))
+            .with_root_cert_path(self.ca.clone())
+            .with_client_identity(self.identity.clone().map(|(cert, key)| ClientIdentity::new(cert, key)))
             .with_danger_accept_invalid_certs(!matches!(self.mode, MySqlSslMode::VerifyIdentity));
         let is_demanded = !matches!(self.mode, MySqlSslMode::Disabled | MySqlSslMode::Preferred);
         OptsBuilder::default()
-            .ip_or_hostname(&self.host)
+            .ip_or_hostname(Some(&self.host))
             .tcp_port(self.port)
             .user(Some(&self.user))
             .pass(self.password.as_ref())

@@ -8,7 +8,7 @@ use crate::support::redis::{self, Redis};
 use crate::support::rig::path;
 use crate::support::{Rig, Setup, pause, sheets, until};
 
-const BURST: u32 = 60_000;
+const BURST: u32 = 20_000;
 
 fn fill(rig: &mut Rig, tenant: u32, rows: u32) {
     let numbers: Vec<_> = (0..1000).map(|n| format!("({n})")).collect();
@@ -16,11 +16,10 @@ fn fill(rig: &mut Rig, tenant: u32, rows: u32) {
         "CREATE TABLE IF NOT EXISTS k (n INT PRIMARY KEY); INSERT IGNORE INTO k VALUES {}",
         numbers.join(",")
     ));
-    rig.db.run(&format!(
-        "INSERT INTO sheet_rows (tenant_id, details) SELECT {tenant}, JSON_OBJECT('name', UUID(), 'a', a.n, 'b', b.n, \
-         'c', b.n % 7, 'd', b.n % 9, 'e', b.n % 11) FROM k a, k b WHERE a.n < {}",
-        rows / 1000
-    ));
+    // Many cells, so that writing the rows takes far longer than reading their changes.
+    let cells: String = (1..30).map(|column| format!(", 'c{column}', (a.n + b.n) % {}", 7 * column)).collect();
+    let rows = format!("SELECT {tenant}, JSON_OBJECT('name', UUID(){cells}) FROM k a, k b WHERE a.n < {}", rows / 1000);
+    rig.db.run(&format!("INSERT INTO sheet_rows (tenant_id, details) {rows}"));
 }
 
 fn row_count(rig: &Rig, tenant: u32) -> u32 {
@@ -64,7 +63,7 @@ fn a_row_that_moves_behind_a_burst_is_awaited_by_its_new_tenant_and_never_under_
         rig.db.insert(8, &sheets::few());
         rig.start();
         while_frozen(&mut rig, |rig| {
-            fill(rig, 8, BURST / 3);
+            fill(rig, 8, BURST / 4);
             rig.db.run("UPDATE sheet_rows SET tenant_id = 7 WHERE id = 1");
         });
         rig.cli("wait --tenant 7 --timeout 120");
@@ -77,8 +76,8 @@ fn a_row_that_moves_behind_a_burst_is_awaited_by_its_new_tenant_and_never_under_
 fn an_emptied_tenant_is_dropped_by_its_keys_and_can_be_filled_again_at_once() {
     for source in ["binlog", "outbox"] {
         let mut rig = Setup::with_source(source).build();
-        fill(&mut rig, 8, 5000);
-        fill(&mut rig, 9, 5000);
+        fill(&mut rig, 8, 2000);
+        fill(&mut rig, 9, 2000);
         rig.db.insert(8, &[json!("no object")]);
         rig.start();
         rig.cached(8, &json!({}));

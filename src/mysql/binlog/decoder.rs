@@ -1,7 +1,7 @@
 //! Turns binlog events into a feed. Whatever it cannot follow row by row, it turns into a repair.
 
-use mysql_async::binlog::events::{Event, EventData, GtidEvent, QueryEvent, RowsEventData, TableMapEvent};
-use mysql_common::binlog::consts::EventFlags;
+use mysql::binlog::EventFlags;
+use mysql::binlog::events::{Event, EventData, GtidEvent, QueryEvent, RowsEventData, TableMapEvent};
 
 use super::followed::Followed;
 use super::image::Encodings;
@@ -21,7 +21,7 @@ use crate::mysql::feed::{Feed, TableEvent};
 const MAX_PREPARED: usize = 1000;
 const MAX_PREPARED_BYTES: usize = 16 << 20;
 
-/// The numbers of the events that `mysql_async` leaves raw.
+/// The numbers of the events that `mysql` leaves raw.
 mod raw {
     pub const HEARTBEAT_V2: u8 = 41;
     pub const MARIADB_GTID: u8 = 162;
@@ -114,8 +114,7 @@ impl Decoder {
             EventData::XidEvent(_) => self.tracker.end(),
             EventData::QueryEvent(query) => self.statement(&query, feed),
             EventData::XaPrepareLogEvent(body) => self.prepare(body.first() == Some(&1), feed),
-            EventData::TransactionPayloadEvent(_)
-            | EventData::FormatDescriptionEvent(_)
+            EventData::FormatDescriptionEvent(_)
             | EventData::PreviousGtidsEvent(_)
             | EventData::StopEvent
             | EventData::RowsQueryEvent(_)

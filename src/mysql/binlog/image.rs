@@ -2,9 +2,9 @@
 
 use std::io;
 
-use mysql_async::binlog::events::{RowsEventData, TableMapEvent};
-use mysql_async::binlog::value::BinlogValue;
-use mysql_async::consts::ColumnType;
+use mysql::binlog::events::{RowsEventData, TableMapEvent};
+use mysql::binlog::value::BinlogValue;
+use mysql::consts::ColumnType;
 use mysql_common::io::ParseBuf;
 
 use crate::model::Text;
@@ -68,7 +68,7 @@ impl Encodings {
             let is_partial =
                 has_partials && *kind == ColumnType::MYSQL_TYPE_JSON && bit(partials, documents_before(place));
             values[place] = Some(match bit(nulls, nth) {
-                true => BinlogValue::Value(mysql_async::Value::NULL),
+                true => BinlogValue::Value(mysql::Value::NULL),
                 false => rest.parse((*kind, metadata.as_slice(), false, is_partial))?,
             });
         }

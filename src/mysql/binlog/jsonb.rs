@@ -1,6 +1,6 @@
 //! MySQL's binary JSON as a serde source, so that it needs no tree and no text in between.
 
-use mysql_async::binlog::jsonb::{JsonDom, JsonNumber, JsonScalar, Value};
+use mysql::binlog::jsonb::{JsonDom, JsonNumber, JsonScalar, Value};
 use serde::de::value::{Error, StrDeserializer};
 use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 
@@ -69,7 +69,7 @@ struct Members<'a, I>(I, Option<Value<'a>>);
 
 impl<'de, 'a, I> MapAccess<'de> for Members<'a, I>
 where
-    I: Iterator<Item = std::io::Result<(mysql_async::binlog::jsonb::ObjectKey<'a>, Value<'a>)>>,
+    I: Iterator<Item = std::io::Result<(mysql::binlog::jsonb::ObjectKey<'a>, Value<'a>)>>,
 {
     type Error = Error;
 

@@ -1,6 +1,7 @@
 //! Follows the binlog.
 
 mod decoder;
+mod events;
 mod followed;
 mod image;
 mod jsonb;
@@ -12,15 +13,12 @@ mod tokens;
 mod transaction;
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
-use futures_util::{FutureExt, StreamExt};
-use mysql_async::BinlogStream;
-use mysql_async::binlog::events::{Event, RotateEvent};
+use mysql::binlog::events::RotateEvent;
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{Instant, sleep_until};
 
-use self::decoder::{Decoder, Question, unfollowable};
+use self::decoder::{Decoder, Question};
+use self::events::{Events, Logged};
 pub use self::followed::Followed;
 use self::stored_code::StoredCode;
 use super::db::Db;
@@ -29,22 +27,17 @@ use crate::error::{Error, Result};
 use crate::model::position::Position;
 use crate::model::repair::Cause;
 
-/// The server sends a heartbeat every two seconds.
-const SILENCE: Duration = Duration::from_secs(10);
-const GRACE: Duration = Duration::from_millis(200);
 /// So that a flood of other tables' events still moves the checkpoint.
 const MAX_EVENTS: usize = 10_000;
-const ER_MASTER_FATAL_ERROR_READING_BINLOG: u16 = 1236;
 
 pub struct Binlog {
     db: Db,
-    stream: BinlogStream,
+    events: Events,
     decoder: Decoder,
     /// Loaded when a statement first needs it.
     stored_code: Option<StoredCode>,
     barriers: UnboundedReceiver<Barrier>,
     ahead: VecDeque<Barrier>,
-    heard_at: Instant,
 }
 
 impl Binlog {
@@ -57,8 +50,10 @@ impl Binlog {
         barriers: UnboundedReceiver<Barrier>,
     ) -> Result<Self> {
         let ignores_case = db.variable("lower_case_table_names").await?.as_deref() != Some("0");
-        let mut stream = server::stream(&db, server, from).await?;
-        let first = received(super::db::within(SILENCE, stream.next().map(Ok::<_, Error>)).await?)?;
+        let mut events = Events::open(&db, server, from).await?;
+        let Logged::Event(first) = events.next().await? else {
+            return Err(Error::Interrupted("the binlog does not begin by naming its file".into()));
+        };
         let mut start = Position { server: server.into(), ..from.clone() };
         if from.server != server {
             let rotate: RotateEvent<'_> =
@@ -67,7 +62,7 @@ impl Binlog {
             start.file = server::file_named(&db, &rotate.name()).await?;
         }
         let decoder = Decoder::new(db.schema(), indexes, ignores_case, start);
-        Ok(Self { db, stream, decoder, stored_code: None, barriers, ahead: VecDeque::new(), heard_at: Instant::now() })
+        Ok(Self { db, events, decoder, stored_code: None, barriers, ahead: VecDeque::new() })
     }
 
     /// One for each index.
@@ -79,23 +74,21 @@ impl Binlog {
     pub async fn next(&mut self) -> Result<Feed> {
         let mut feed = Feed::new(self.decoder.indexes.len());
 
-        let mut event = tokio::select! {
+        let mut first = tokio::select! {
             biased;
-            event = self.stream.next() => Some(event),
+            logged = self.events.next() => Some(logged?),
             Some(barrier) = self.barriers.recv() => {
                 self.ahead.push_back(barrier);
                 None
             }
-            () = sleep_until(self.heard_at + SILENCE) => {
-                // If it is we who were held up, something has arrived meanwhile.
-                let silent = |_| Error::Timeout("the binlog has gone silent".into());
-                Some(tokio::time::timeout(GRACE, self.stream.next()).await.map_err(silent)?)
-            }
         };
         for _ in 0..MAX_EVENTS {
-            let Some(next) = event.take().or_else(|| self.stream.next().now_or_never()) else { break };
-            self.heard_at = Instant::now();
-            self.decoder.decode(&received(next)?, &mut feed)?;
+            let next = if first.is_some() { first.take() } else { self.events.next_now()? };
+            match next {
+                Some(Logged::Event(event)) => self.decoder.decode(&event, &mut feed)?,
+                Some(Logged::Compressed { end }) => self.decoder.tracker.reach(end),
+                None => break,
+            }
             if let Some(question) = self.decoder.question.take()
                 && self.may_have_changed_rows(question).await?
             {
@@ -130,17 +123,5 @@ impl Binlog {
                 Ok(known.is_some_and(|stored_code| self.decoder.tracker.is_within(&stored_code.read_at)))
             }
         }
-    }
-}
-
-fn received(event: Option<mysql_async::Result<Event>>) -> Result<Event> {
-    match event {
-        Some(Ok(event)) => Ok(event),
-        Some(Err(mysql_async::Error::Server(error))) if error.code == ER_MASTER_FATAL_ERROR_READING_BINLOG => {
-            tracing::warn!(error.message, "MySQL cannot send its binlog from the checkpoint");
-            Err(unfollowable("the binlog no longer holds the checkpoint", Cause::LostPosition))
-        }
-        Some(Err(error)) => Err(error.into()),
-        None => Err(Error::Interrupted("MySQL closed the binlog stream".into())),
     }
 }

@@ -1,7 +1,7 @@
 //! What a changed row means for an index: for its own table, and for one that cascades into it.
 
-use mysql_async::Value;
-use mysql_async::binlog::value::BinlogValue;
+use mysql::Value;
+use mysql::binlog::value::BinlogValue;
 
 use super::image::{Image, RowChange};
 use super::jsonb::Jsonb;

@@ -1,15 +1,11 @@
-//! The server's side of replication: its settings, the end of its log, and the stream.
-
-use std::time::Duration;
-
-use mysql_async::prelude::Queryable;
-use mysql_async::{BinlogStream, BinlogStreamRequest, Conn, Sid};
+//! The server's side of replication: its settings, and the end of its log.
 
 use crate::error::{Error, Result, mysql_code};
 use crate::model::position::{GtidSet, Position};
-use crate::mysql::db::{Db, TextRow, within};
+use crate::mysql::db::{Db, TextRow};
 
-const GRANT: &str = "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO the user, or set mysql.source = \"outbox\"";
+pub(super) const GRANT: &str =
+    "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO the user, or set mysql.source = \"outbox\"";
 
 /// Each setting that would keep us from following the log row by row, with its fix.
 pub async fn problems(db: &Db) -> Result<Vec<String>> {
@@ -73,13 +69,13 @@ async fn status(db: &Db) -> Result<TextRow> {
     }
 }
 
-fn identity_sql(db: &Db) -> &'static str {
-    if db.is_mariadb { "SELECT CONCAT(@@server_id, '@', @@hostname)" } else { "SELECT @@server_uuid" }
+pub(super) fn identity_sql(is_mariadb: bool) -> &'static str {
+    if is_mariadb { "SELECT CONCAT(@@server_id, '@', @@hostname)" } else { "SELECT @@server_uuid" }
 }
 
 /// The end of the log, without its GTIDs.
 pub async fn end(db: &Db) -> Result<Position> {
-    let (server, status) = (db.select_one(identity_sql(db)).await?, status(db).await?);
+    let (server, status) = (db.select_one(identity_sql(db.is_mariadb)).await?, status(db).await?);
     Ok(Position {
         server: server.text(0),
         file: status.text(0),
@@ -103,39 +99,4 @@ pub async fn file_named(db: &Db, name: &str) -> Result<String> {
     let files = db.select("SHOW BINARY LOGS").await?;
     let file = files.iter().map(|row| row.text(0)).find(|file| name.starts_with(file));
     file.ok_or_else(|| Error::Interrupted("the binlog starts in a file that MySQL does not list".into()))
-}
-
-/// Streams the log of `server`: by file and offset if `from` is a place in it, else by GTID.
-pub async fn stream(db: &Db, server: &str, from: &Position) -> Result<BinlogStream> {
-    let is_encrypted = !db.select_one("SHOW SESSION STATUS LIKE 'Ssl_cipher'").await?.text(1).is_empty();
-    let opening = async {
-        let mut connection = Conn::new(db.url.for_binlog(is_encrypted)).await?;
-        if connection.query_first::<String, _>(identity_sql(db)).await?.as_deref() != Some(server) {
-            return Err(Error::Interrupted("mysql.url led to two different servers".into()));
-        }
-        let settings = "SET @master_heartbeat_period = 2000000000, @source_heartbeat_period = 2000000000, \
-            @mariadb_slave_capability = 4, wait_timeout = 3600, net_write_timeout = 3600";
-        connection.query_drop(settings).await?;
-
-        // Two streams with one id would throw each other out.
-        let request = BinlogStreamRequest::new(fastrand::u32(1 << 30..1 << 31));
-        let request = match from.gtids.as_ref().filter(|_| from.server != server) {
-            None => request.with_filename(from.file.as_bytes()).with_pos(from.offset),
-            Some(gtids) if db.is_mariadb => {
-                connection.exec_drop("SET @slave_connect_state = ?", (gtids.mariadb_state(),)).await?;
-                request
-            }
-            Some(gtids) => {
-                let sids = gtids.mysql_entries().map(|entry| entry.parse::<Sid<'_>>()).collect::<Result<Vec<_>, _>>();
-                request.with_gtid().with_gtid_set(sids.map_err(Error::io("cannot read the checkpoint's GTIDs"))?)
-            }
-        };
-        connection.get_binlog_stream(request).await.map_err(|error| match &error {
-            mysql_async::Error::Server(refusal) if matches!(refusal.code, 1045 | 1227) => {
-                Error::Setup(format!("MySQL refuses to send its binlog; {GRANT}"))
-            }
-            _ => error.into(),
-        })
-    };
-    within(Duration::from_secs(10), opening).await
 }

@@ -1,8 +1,8 @@
 //! Splits a logged statement into words and signs, without its comments and strings.
 
 use encoding_rs::Encoding;
-use mysql_async::binlog::events::{QueryEvent, StatusVarVal};
-use mysql_common::binlog::consts::StatusVarKey;
+use mysql::binlog::StatusVarKey;
+use mysql::binlog::events::{QueryEvent, StatusVarVal};
 use mysql_common::collations::{Collation, CollationId};
 
 /// All in lower case.
