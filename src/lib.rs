@@ -20,7 +20,7 @@
 //! | `http` | routes, errors and the explorer |
 //! | `worker` | stands by, leads, and starts over after an error |
 //! | `admin`, `transfer` | `doctor`, `status`, `verify`, `explain` and `wait`; spreadsheet files |
-//! | `sync` | the leader: follows MySQL, reconciles, and writes the index |
+//! | `sync` | the leader: recovers, follows MySQL, and has a pipeline that writes and repairs each index |
 //! | `page_cache` | the leader's care of cached pages |
 //! | `search` | answers queries; keeps each tenant's columns current and within memory |
 //! | `coordination` | the lease, the checkpoint and reindex requests |

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::shapes::Sheet;
 use crate::support::process::Signal;
 use crate::support::{Rig, Setup, pause};
-use crate::writes::{peak_mib, seeded};
+use crate::writes::seeded;
 use crate::{Figures, seconds};
 
 const SMALL_TENANT: u32 = 0;
@@ -48,7 +48,7 @@ fn behind(rig: &mut Rig, statements: &str, mut has_shown: impl FnMut(&Rig) -> bo
 pub fn many_tenants(count: usize, figures: &mut Figures) {
     let mut rig = Setup { mysql_arguments: vec!["--innodb-buffer-pool-size=2G".into()], ..Setup::default() }.build();
     rig.start();
-    let empty = peak_mib(&rig);
+    let empty = rig.daemons[0].peak_mib();
     rig.stop();
 
     let numbers: Vec<_> = (0..1000).map(|number| format!("({number})")).collect();
@@ -57,5 +57,5 @@ pub fn many_tenants(count: usize, figures: &mut Figures) {
     rig.db.run(&format!("INSERT INTO sheet_rows (tenant_id, details) {rows}"));
     figures.note("first build, µs/row", 1e6 * seconds(|| rig.cli("reindex")) / count as f64);
     figures.note("start until caught up, ms", 1e3 * seconds(|| rig.start()));
-    figures.note("worker peak, bytes/tenant", (peak_mib(&rig) - empty) * MIB / count as f64);
+    figures.note("worker peak, bytes/tenant", (rig.daemons[0].peak_mib() - empty) * MIB / count as f64);
 }

@@ -36,14 +36,14 @@ pub fn measure(sheet: &Sheet, figures: &mut Figures) {
     if sheet.is_main() {
         latencies(&mut rig, figures);
     }
-    figures.note("worker peak after queries, MiB", peak_mib(&rig));
+    figures.note("worker peak after queries, MiB", rig.daemons[0].peak_mib());
     takeover(&mut rig, figures);
 
     let update = "UPDATE sheet_rows SET details = JSON_SET(details, '$.group', CONCAT('g', id % 29))";
     figures.note("binlog updates, µs/row", sheet.per_row(catch_up(&mut rig, update)));
     figures.note("binlog deletes, µs/row", sheet.per_row(catch_up(&mut rig, "DELETE FROM sheet_rows")));
     figures.note("binlog inserts, µs/row", sheet.per_row(catch_up(&mut rig, FILL)));
-    figures.note("worker peak after those transactions, MiB", peak_mib(&rig));
+    figures.note("worker peak after those transactions, MiB", rig.daemons[0].peak_mib());
     let spikes: Vec<Vec<redis::Value>> = rig.redis().get("LATENCY LATEST");
     let longest = spikes.iter().filter_map(|spike| redis::from_redis_value_ref::<u32>(&spike[3]).ok()).max();
     figures.note("longest Redis command so far, ms", longest.unwrap_or(0).into());
@@ -198,10 +198,4 @@ fn redis_figure(rig: &Rig, names: &[&str]) -> f64 {
 /// Seconds, over all shards.
 pub fn redis_cpu(rig: &Rig) -> f64 {
     redis_figure(rig, &["used_cpu_sys_main_thread", "used_cpu_user_main_thread"])
-}
-
-pub fn peak_mib(rig: &Rig) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", rig.daemons[0].child.id())).unwrap();
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")).unwrap();
-    kibibytes.parse::<f64>().unwrap() / 1024.0
 }

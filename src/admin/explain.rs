@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::model::row::{Id, REASON, RowKey, Tenant};
 use crate::model::terms::FOREIGN_KEY_MARK;
 use crate::mysql::db::Db;
-use crate::mysql::select::reread;
+use crate::mysql::select::{keys_with_ids, reread};
 use crate::mysql::table::Table;
 use crate::redis::access::Access;
 use crate::redis::{inspect, rows};
@@ -36,9 +36,11 @@ pub async fn explain(access: &Access, index: &str, tenant: &str, id: &str) -> Re
     let keys = access.keys[index].tenant(&tenant);
 
     let key = RowKey { tenant, id: id.clone() };
-    let records = reread(&db, &table, std::slice::from_ref(&key)).await?.records;
-    let own = records.iter().find(|record| record.key == key);
-    let expected = own.and_then(|record| record.row.as_deref());
+    // The row may be another tenant's, or have none.
+    let elsewhere = keys_with_ids(&db, &table, std::slice::from_ref(&id)).await?.into_iter().take(1);
+    let mut records = reread(&db, &table, std::slice::from_ref(&key)).await?;
+    records.extend(reread(&db, &table, &Vec::from_iter(elsewhere)).await?);
+    let expected = records[0].row.as_deref();
     let copy = rows::copies(&redis, &keys, &table.schema, std::slice::from_ref(&id)).await?.remove(0);
     let mut terms: Vec<_> = expected.into_iter().chain(&copy).flat_map(|row| row.terms.iter()).collect();
     terms.sort_unstable();

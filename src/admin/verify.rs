@@ -182,20 +182,20 @@ impl Trial<'_> {
         let Comparison { db, redis, table, keys, .. } = *self.comparison;
         let row_keys: Vec<_> = suspects.iter().map(|((tenant, id), _)| RowKey::of_entry(tenant, id)).collect();
         let first_read = reread(db, table, &row_keys).await?;
-        let before = Expected::of(&first_read.records);
+        let before = Expected::of(&first_read);
         if waits {
             catch_up(self.access, self.index).await?;
         }
         let mut problems = Vec::new();
-        for ((tenant, id), seen_in) in &suspects[..first_read.key_count] {
+        for ((tenant, id), seen_in) in &suspects[..first_read.len()] {
             let seen_in: Vec<_> = seen_in.iter().map(|(field, value)| (field.as_str(), value.as_str())).collect();
             let expected = before.get(tenant, id).map(Arc::as_ref);
             problems.push(inspect::differences(redis, &keys.tenant(tenant), id, expected, &seen_in).await?);
         }
 
-        let second_read = reread(db, table, &row_keys[..first_read.key_count]).await?;
-        let after = Expected::of(&second_read.records);
-        problems.truncate(second_read.key_count);
+        let second_read = reread(db, table, &row_keys[..first_read.len()]).await?;
+        let after = Expected::of(&second_read);
+        problems.truncate(second_read.len());
         for (problems, ((tenant, id), _)) in problems.iter_mut().zip(suspects) {
             problems.retain(|_| before.agrees_with(&after, tenant, id));
         }

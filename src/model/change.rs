@@ -77,14 +77,9 @@ impl Change {
             Self::Gone(id) | Self::Reread(id) => id,
         }
     }
-}
 
-impl TenantChanges {
-    /// Keeps only the ids of the rows that it knows, so that they are read again.
-    pub fn forget_rows(&mut self) {
-        for change in self.changes.iter_mut().filter(|change| matches!(change, Change::Known(_))) {
-            *change = Change::Reread(change.id().clone());
-        }
-        self.known_weight = 0;
+    /// Keeps only the id, so that the row is read again.
+    pub fn distrust(&mut self) {
+        *self = Self::Reread(self.id().clone());
     }
 }

@@ -75,10 +75,8 @@ impl Cascade {
         self.path[0].columns.contains(&table.columns[table.id].name)
     }
 
-    pub fn changes_tenants_of(&self, table: &Table) -> bool {
-        let key = &self.path[0];
-        let updates_children = [key.on_update, key.on_delete].contains(&Action::Update);
-        updates_children && table.tenant.is_some_and(|tenant| key.columns.contains(&table.columns[tenant].name))
+    pub fn includes_tenant_of(&self, table: &Table) -> bool {
+        table.tenant.is_some_and(|tenant| self.path[0].columns.contains(&table.columns[tenant].name))
     }
 
     pub fn last(&self) -> &ForeignKey {

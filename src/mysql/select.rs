@@ -7,8 +7,8 @@ use super::db::{Db, TextRow, identifier};
 use super::feed::{BATCH_BYTES, ROW_BYTES};
 use super::table::Table;
 use crate::error::Result;
+use crate::model::HashMap;
 use crate::model::row::{Id, Record, RowKey, Tenant};
-use crate::model::{HashMap, HashSet};
 
 pub const IDS_PER_SELECT: usize = 1000;
 /// A read is sized by the rows of the last one, and is cut short here if its own turn out to be far larger.
@@ -82,23 +82,11 @@ impl<'a> SelectedRows<'a> {
     }
 }
 
-/// What some rows are now.
-pub struct Reread {
-    /// One for each key that was read, and one for each row that turned up under another tenant.
-    pub records: Vec<Record>,
-    /// How many of the keys were read.
-    pub key_count: usize,
-}
-
-/// Reads as many of the first keys as make a batch.
-pub async fn reread(db: &Db, table: &Table, keys: &[RowKey]) -> Result<Reread> {
-    let (rows, key_count) = SelectedRows::select_some(db, table, keys, |keys| has_key(table, keys)).await?;
-    let found: Vec<_> = rows.records(|_| true).collect();
-    let found_keys: HashSet<_> = found.iter().map(|record| &record.key).collect();
-    let missing = keys[..key_count].iter().filter(|key| !found_keys.contains(key));
-    let mut records: Vec<_> = missing.cloned().map(Record::gone).collect();
-    records.extend(found);
-    Ok(Reread { records, key_count })
+/// What the rows of the first keys are now: one record for each, for as many keys as make a batch.
+pub async fn reread(db: &Db, table: &Table, keys: &[RowKey]) -> Result<Vec<Record>> {
+    let (rows, count) = SelectedRows::select_some(db, table, keys, |keys| has_key(table, keys)).await?;
+    let found: HashMap<_, _> = rows.records(|_| true).map(|record| (record.key.clone(), record)).collect();
+    Ok(keys[..count].iter().map(|key| found.get(key).cloned().unwrap_or_else(|| Record::gone(key.clone()))).collect())
 }
 
 /// The keys of the rows that have one of these ids, under any tenant.

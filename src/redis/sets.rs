@@ -50,6 +50,10 @@ impl Cursor {
         Self { count: FIRST_HASH_READ, adapts: true, ..Self::new("HSCAN", key) }
     }
 
+    pub fn is_done(&self) -> bool {
+        self.position.is_none()
+    }
+
     pub async fn next(&mut self, redis: &Redis) -> Result<Option<std::vec::IntoIter<Value>>> {
         let Some(position) = self.position.take() else { return Ok(None) };
         let mut command = with(self.command, &self.key, [position]);

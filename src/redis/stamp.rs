@@ -86,5 +86,6 @@ pub(super) async fn claim(redis: &Redis, keys: &[String], epoch: u64, complete: 
     }
     let version = old.map_or(0, |old| old.version);
     let complete = old.map_or(complete, |old| old.complete);
-    Ok(Claim { stamp: Stamp { epoch, version, complete, page_edits: 0, is_pending: false }, existed: old.is_some() })
+    let is_pending = old.is_some_and(|old| old.is_pending);
+    Ok(Claim { stamp: Stamp { epoch, version, complete, page_edits: 0, is_pending }, existed: old.is_some() })
 }

@@ -53,6 +53,7 @@ struct Inspected {
 
 impl Election {
     pub(super) async fn start(&self, handover: &Handover) -> Result<Start> {
+        let uptime = self.db.uptime().await?;
         let saved = Checkpoint::load(&self.db).await?;
         // Before the tables are loaded, so that a stream which starts here meets every statement that they do not show.
         let log_end = self.log_end().await?;
@@ -63,7 +64,7 @@ impl Election {
         let found = Found {
             checkpoint: saved,
             lease: self.before.clone(),
-            uptime: self.db.uptime().await?,
+            uptime,
             log_end,
             indexes: inspected.iter().enumerate().map(|(place, index)| self.describe(place, index)).collect(),
         };
@@ -144,12 +145,7 @@ impl Election {
 
     async fn stamps(&self, place: usize, tenants: &[Tenant]) -> Result<Vec<Option<Stamp>>> {
         let keys = &self.access.keys[place];
-        let stamps =
-            Stamp::read(&self.redis, tenants.iter().map(|tenant| keys.tenant(tenant).stamp()).collect()).await?;
-        // The last leader's backlog has gone with it, and a claim says so.
-        let pending = tenants.iter().zip(&stamps).filter(|(_, stamp)| stamp.is_some_and(|stamp| stamp.is_pending));
-        self.claim(place, &Vec::from_iter(pending.map(|(tenant, _)| tenant.clone()))).await?;
-        Ok(stamps)
+        Stamp::read(&self.redis, tenants.iter().map(|tenant| keys.tenant(tenant).stamp()).collect()).await
     }
 
     async fn claim(&self, place: usize, tenants: &[Tenant]) -> Result<()> {
@@ -182,7 +178,7 @@ impl Election {
         plan: &IndexCheckpoint,
         news: &watch::Sender<()>,
     ) -> Started {
-        let Inspected { index_meta, table, tenants } = inspected;
+        let Inspected { index_meta, table, mut tenants } = inspected;
         let LeaseRow { source, marker, now, .. } = self.before.clone();
         let first_marker = if marker == 0 { now } else { marker };
         let applied_marker = found.meta.as_ref().and_then(|meta| meta.applied_marker).unwrap_or(first_marker);
@@ -191,6 +187,7 @@ impl Election {
         let mut state = IndexState::new(plan, marker, applied_marker, lag);
         state.repairs.lacks_tenants = tenants.has_incomplete();
         state.set_table(table);
+        tenants.take_found_pending().iter().for_each(|tenant| state.backlog.inherit_pending(tenant));
         let (schema, index_schema) = found.meta.map(|meta| (meta.schema, meta.index_schema)).unwrap_or_default();
         let meta = Meta {
             layout: LAYOUT,

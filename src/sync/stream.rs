@@ -10,11 +10,11 @@ use super::index::{FeedNumber, Index, load_table};
 use crate::config::{Config, SourceKind};
 use crate::coordination::checkpoint::{Checkpoint, IndexCheckpoint};
 use crate::coordination::lease::Lease;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::change::{Change, Changes};
 use crate::model::position::Position;
 use crate::model::repair::{Cause, PendingRepair};
-use crate::model::row::{RowKey, Tenant};
+use crate::model::row::RowKey;
 use crate::model::{HashMap, HashSet};
 use crate::mysql::binlog::{Binlog, Followed, server};
 use crate::mysql::db::{Db, within};
@@ -24,7 +24,7 @@ use crate::mysql::select::keys_with_ids;
 use crate::mysql::table::Table;
 
 /// A locked table must not hold the other indexes up for longer.
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub struct Stream {
     pub config: Config,
@@ -98,9 +98,9 @@ impl Stream {
         for number in 1.. {
             let tables = || self.indexes.iter().map(|index| index.table()).collect();
             let (mut feed, tables) = outbox.next(tables).await?;
-            for ((index, table), part) in self.indexes.iter().zip(&tables).zip(&mut feed.indexes) {
-                if let Some(table) = table.as_ref().filter(|table| needs_locating(index, table, part, feed.is_open)) {
-                    self.locate(table, part).await;
+            for (table, part) in tables.iter().zip(&mut feed.indexes) {
+                if let Some(table) = table.as_ref().filter(|_| !part.changes.by_tenant.is_empty()) {
+                    self.locate(table, part).await?;
                 }
             }
             let fingerprint = |table: &Arc<Table>| table.fingerprint(SourceKind::Outbox);
@@ -110,16 +110,19 @@ impl Stream {
         Ok(())
     }
 
-    /// Finds out which of the entries' rows are gone, and under which tenants the others are now.
-    async fn locate(&self, table: &Table, feed: &mut IndexFeed) {
+    /// An entry names only the tenant that its row had. This finds out which rows are gone, and where the others are now.
+    async fn locate(&self, table: &Table, feed: &mut IndexFeed) -> Result<()> {
         let named: Vec<_> = feed.changes.keys().collect();
         let ids: Vec<_> = named.iter().map(|key| key.id.clone()).collect();
         match within(LOOKUP_TIMEOUT, keys_with_ids(&self.db, table, &ids)).await {
             Ok(found) => feed.changes = located(named, found),
-            // Reading a row again finds it under any tenant, if its id is enough.
-            Err(_) if table.ids_are_unique => {}
-            Err(_) => feed.repair_all(Cause::Unreadable),
+            Err(error @ (Error::Timeout(_) | Error::MySql(sqlx::Error::Database(_)))) => {
+                tracing::warn!(%error, "cannot look the outbox's rows up");
+                feed.repair_all(Cause::Unreadable);
+            }
+            Err(error) => return Err(error),
         }
+        Ok(())
     }
 
     async fn hand_over(&self, number: FeedNumber, feed: Feed, schemas: Vec<String>) {
@@ -132,14 +135,6 @@ impl Stream {
             index.room().await;
         }
     }
-}
-
-/// An entry names the tenant that its row had. That is enough if the id finds the row, and that tenant's turn comes at
-/// once. Otherwise a row that has moved would wait behind its old tenant's burst, unknown to its new one.
-fn needs_locating(index: &Index, table: &Table, feed: &IndexFeed, is_open: bool) -> bool {
-    let state = index.state();
-    let may_wait = |tenant: &Tenant| is_open || state.backlog.has_queue(tenant);
-    feed.changes.by_tenant.keys().any(|tenant| !table.ids_are_unique || may_wait(tenant))
 }
 
 fn located(named: Vec<RowKey>, found: Vec<RowKey>) -> Changes {

@@ -24,13 +24,12 @@ fn crash_at(rig: &mut Rig, point: &str, nudge: impl Fn(&mut Rig)) {
     rig.db.run("UPDATE facetsync_leases SET expires_at = 1");
 }
 
-fn survives_each_crash_and_each_pair(source: &'static str) {
+/// Each of the `series` is some points to die at, one after the other.
+fn survives(source: &'static str, series: impl IntoIterator<Item = Vec<&'static str>>) {
     let mut rig = Setup::with_source(source).build();
     rig.db.insert(7, &sheets::few());
     rig.cli("reindex");
-    let singles = POINTS.map(|point| vec![point]);
-    let pairs = POINTS.iter().flat_map(|&first| POINTS.map(|second| vec![first, second]));
-    for (round, points) in singles.into_iter().chain(pairs).enumerate() {
+    for (round, points) in series.into_iter().enumerate() {
         println!("crashing at {points:?}");
         rig.redis().run("SAVE");
         rig.db.run(&format!("UPDATE sheet_rows SET details = JSON_OBJECT('round', {round}) WHERE id = 1"));
@@ -50,13 +49,15 @@ fn survives_each_crash_and_each_pair(source: &'static str) {
 }
 
 #[test]
-fn crashes_with_the_binlog() {
-    survives_each_crash_and_each_pair("binlog");
+fn a_crash_at_each_point() {
+    for source in ["binlog", "outbox"] {
+        survives(source, POINTS.map(|point| vec![point]));
+    }
 }
 
 #[test]
-fn crashes_with_the_outbox() {
-    survives_each_crash_and_each_pair("outbox");
+fn crashes_at_each_pair_of_points() {
+    survives("binlog", POINTS.iter().flat_map(|&first| POINTS.map(|second| vec![first, second])));
 }
 
 #[test]

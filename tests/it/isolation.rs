@@ -218,3 +218,39 @@ fn large_rows_among_small_ones_are_repaired_behind_a_composite_key() {
         rig.assert_equal();
     }
 }
+
+#[test]
+fn changes_that_were_queued_before_a_statement_do_not_outlast_its_repair() {
+    let mut rig = Rig::new();
+    rig.start();
+    while_frozen(&mut rig, |rig| {
+        fill(rig, 8, BURST / 2);
+        rig.db.run("TRUNCATE sheet_rows");
+    });
+    rig.check();
+}
+
+#[test]
+fn a_tenant_that_is_merged_into_another_loses_no_row() {
+    for source in ["binlog", "outbox"] {
+        let mut rig = Setup::with_source(source).build();
+        fill(&mut rig, 8, 3000);
+        rig.start();
+        (0..5).for_each(|_| rig.db.run("UPDATE sheet_rows SET tenant_id = 7 WHERE tenant_id = 8 LIMIT 600"));
+        rig.check();
+    }
+}
+
+#[test]
+fn a_table_that_cannot_be_read_does_not_hold_the_checkpoint_back() {
+    let mut rig = Rig::new();
+    rig.add_second_index();
+    rig.start();
+    rig.db.run("SET sql_log_bin = 0; INSERT INTO second_rows (tenant_id) VALUES (7); SET sql_log_bin = 1");
+    rig.db.run("XA START 'x'; UPDATE second_rows SET tenant_id = 8; XA END 'x'; XA PREPARE 'x'");
+    rig.wait();
+    while_frozen(&mut rig, |rig| rig.db.run("XA COMMIT 'x'; SET sql_log_bin = 0; RENAME TABLE second_rows TO away"));
+    until(30, || rig.exits(2, "wait --index second --timeout 1").contains("cannot read `second_rows`"));
+    rig.stop();
+    assert_eq!(rig.db.value("SELECT expires_at FROM facetsync_leases"), "0", "it stopped with nothing left to replay");
+}

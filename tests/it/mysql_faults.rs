@@ -45,6 +45,17 @@ fn pinned_partial_json_and_compression_are_followed_row_by_row() {
 }
 
 #[test]
+fn pinned_a_compressed_transaction_is_never_in_memory_whole() {
+    let mut rig = started(Setup::on("mysql-8.4", &[]));
+    let before = rig.daemons[0].peak_mib();
+    rig.db.run("CREATE TABLE other (pad LONGTEXT); SET binlog_transaction_compression = ON; BEGIN");
+    (0..200).for_each(|_| rig.db.run("INSERT INTO other VALUES (REPEAT('x', 1 << 20))"));
+    rig.db.run(&format!("{EDIT}; COMMIT"));
+    rig.check();
+    assert!(rig.daemons[0].peak_mib() < before + 100.0);
+}
+
+#[test]
 fn pinned_hidden_index_columns_do_not_disturb_the_stream() {
     let keys = ", KEY ((CAST(details->'$.tags' AS UNSIGNED ARRAY))), KEY ((tenant_id + 1)))";
     let mut rig =

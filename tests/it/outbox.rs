@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::support::{Rig, Setup, sheets, until};
+use crate::support::{Rig, Setup, pause, sheets, until};
 
 fn started() -> Rig {
     let mut rig = Setup { mysql_arguments: vec!["--skip-log-bin".into()], ..Setup::with_source("outbox") }.build();
@@ -71,4 +71,18 @@ fn an_app_can_write_the_entries_itself() {
     rig.db.insert(8, &sheets::few());
     rig.db.run("INSERT INTO facetsync_outbox (index_name, tenant) VALUES ('sheet', 8)");
     rig.check();
+}
+
+#[test]
+fn an_idle_poll_does_not_go_over_old_entries() {
+    let mut rig = started();
+    rig.db.insert(7, &sheets::few());
+    rig.check();
+    pause(2500);
+    rig.db.run("SET GLOBAL log_output = 'TABLE', GLOBAL general_log = ON; DO SLEEP(2); SET GLOBAL general_log = OFF");
+    let mut polls = |after: &str| {
+        let sql = format!("SELECT COUNT(*) FROM mysql.general_log WHERE argument LIKE '%outbox WHERE id > {after} %'");
+        rig.db.value(&sql).parse::<u32>().unwrap()
+    };
+    assert!(polls("0") <= 4 && polls("3") > 4);
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::support::process::Signal;
 use crate::support::rig::TABLE;
-use crate::support::{Rig, Setup, sheets};
+use crate::support::{Rig, Setup, pause, sheets, until};
 
 fn started() -> Rig {
     let mut rig = Rig::new();
@@ -133,4 +133,22 @@ fn a_statement_is_read_in_its_client_s_character_set() {
     client.run("EXECUTE statement");
     rig.check();
     assert_eq!(rig.reconciles(), 2);
+}
+
+#[test]
+fn repairs_that_are_cancelled_in_the_middle_of_a_read_leave_no_connection_stuck() {
+    let mut rig = started();
+    let mut migration = rig.mysql.connect();
+    migration.run("LOCK TABLES sheet_rows WRITE");
+    for kind in ["BIGINT", "INT"].repeat(6) {
+        let before = rig.reconciles();
+        migration.run(&format!("ALTER TABLE sheet_rows MODIFY tenant_id {kind} NOT NULL"));
+        until(20, || rig.reconciles() > before);
+        pause(100);
+    }
+    migration.run("UNLOCK TABLES");
+    rig.db.insert(7, &sheets::few());
+    rig.cli("wait --timeout 20");
+    rig.assert_equal();
+    assert_eq!(rig.log().matches("leading").count(), 1);
 }

@@ -341,3 +341,25 @@ fn origin(gtid: &GtidEvent) -> String {
 pub fn unfollowable(why: &'static str, cause: Cause) -> Error {
     Error::Unfollowable { why, cause }
 }
+
+#[cfg(test)]
+mod tests {
+    use mysql::binlog::BinlogVersion;
+    use mysql::binlog::events::FormatDescriptionEvent;
+
+    use super::*;
+
+    #[test]
+    fn an_unknown_event_costs_a_repair_unless_it_is_ignorable() {
+        const HEADER_BYTES: u8 = 19;
+        for (flags, needs_repair) in [(0, true), (EventFlags::LOG_EVENT_IGNORABLE_F.bits() as u8, false)] {
+            let header = [0, 0, 0, 0, 120, 1, 0, 0, 0, HEADER_BYTES, 0, 0, 0, 99, 0, 0, 0, flags, 0];
+            let event = Event::read(&FormatDescriptionEvent::new(BinlogVersion::Version4), &header[..]).unwrap();
+            let from =
+                Position { server: "a".into(), file: "log.1".into(), offset: 4, gtids: None, file_created_at: None };
+            let mut feed = Feed::new(1);
+            Decoder::new("app", vec![Followed::default()], false, from).decode(&event, &mut feed).unwrap();
+            assert_eq!(feed.indexes[0].repair.is_some(), needs_repair);
+        }
+    }
+}

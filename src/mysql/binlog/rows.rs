@@ -9,7 +9,7 @@ use crate::model::change::{Change, Changes};
 use crate::model::document::Document;
 use crate::model::repair::{Cause, PendingRepair, Scope};
 use crate::model::row::{Id, Record, RowKey, Tenant};
-use crate::mysql::cascade::{Cascade, Reach};
+use crate::mysql::cascade::{Cascade, ForeignKey, Reach};
 use crate::mysql::column::Undecodable;
 use crate::mysql::feed::IndexFeed;
 use crate::mysql::table::Table;
@@ -90,10 +90,11 @@ pub fn ancestor(table: &Table, cascade: &Cascade, row: &RowChange<'_>, feed: &mu
     if !(is_delete && cascade.on_delete || changes_key && cascade.on_update) {
         return;
     }
+    let only_deletes = is_delete && cascade.path.iter().all(ForeignKey::deletes_children);
     let scope = match cascade.reach {
         _ if changes_key && cascade.changes_ids_of(table) => Scope::All,
-        // Such rows turn up under their new tenant only if their id alone finds them.
-        Reach::ForeignKey { .. } if !table.ids_are_unique && cascade.changes_tenants_of(table) => Scope::All,
+        // Nothing says which tenants the rows have gone to.
+        Reach::ForeignKey { .. } if !only_deletes && cascade.includes_tenant_of(table) => Scope::All,
         Reach::ForeignKey { key, column } => {
             let value =
                 before.cell(columns, key).ok().flatten().and_then(|value| columns[key].foreign_key_value(&value));

@@ -139,8 +139,8 @@ impl<'a> Effect<'a> {
         match clause.next_word() {
             "add" => Some(Self { column: None, moves_columns }),
             "drop" | "rename" if clause.skip_any(KEYS) => Some(Self::default()),
-            "rename" if clause.skip_any(&["column"]) => Some(Self { column: clause.name(), moves_columns: false }),
-            verb @ ("drop" | "modify" | "change") => {
+            "rename" if !clause.skip_any(&["column"]) => None,
+            verb @ ("drop" | "modify" | "change" | "rename") => {
                 while clause.skip_any(&["column", "if", "exists"]) {}
                 Some(Self { column: Some(clause.name()?), moves_columns: moves_columns || verb == "drop" })
             }
@@ -305,7 +305,11 @@ mod tests {
             ("ALTER TABLE rows ADD `first` DECIMAL(5, 2) COMMENT 'after', DROP KEY k", vec![], false),
             ("ALTER TABLE rows ADD note TEXT AFTER id", vec![], true),
             ("ALTER TABLE rows DROP COLUMN a, ADD a JSON", vec!["a"], true),
-            ("ALTER TABLE rows MODIFY `A` INT, RENAME COLUMN b TO c, CHANGE d e INT", vec!["a", "b", "d"], false),
+            (
+                "ALTER TABLE rows MODIFY `A` INT, RENAME COLUMN IF EXISTS b TO c, CHANGE d e INT",
+                vec!["a", "b", "d"],
+                false,
+            ),
         ] {
             let columns = columns.into_iter().map(String::from).collect();
             assert_eq!(in_app(sql), Alters { table: rows(), columns, moves_columns }, "{sql}");

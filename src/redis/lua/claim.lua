@@ -3,9 +3,9 @@
 -- Returns the stamp as it was.
 local old = redis.pcall('GET', KEYS[1])
 if type(old) ~= 'string' then old = '' end
-local epoch, rest = string.match(old, '^(%d+) (%d+ [01]) %d+')
+local epoch, rest, pending = string.match(old, '^(%d+) (%d+ [01]) %d+(.*)')
 if epoch and tonumber(epoch) > tonumber(ARGV[1]) then return old end
-redis.call('SET', KEYS[1], ARGV[1] .. ' ' .. (rest or '0 ' .. ARGV[2]) .. ' 0')
+redis.call('SET', KEYS[1], ARGV[1] .. ' ' .. (rest or '0 ' .. ARGV[2]) .. ' 0' .. (pending or ''))
 
 -- Nobody maintains the last leader's cached pages any more.
 if KEYS[2] then

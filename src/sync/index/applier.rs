@@ -2,21 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use super::backlog::{FeedNumber, Turn};
+use super::backlog::Turn;
 use super::cascades;
 use super::feeder::{Feeder, ReadOrder};
 use super::pipeline::AfterCommit;
-use super::state::Reporter;
 use super::writer::Work;
 use crate::error::Result;
 use crate::model::batch::Batch;
-use crate::model::change::{Change, Changes};
+use crate::model::change::Change;
+use crate::model::repair::{Cause, PendingRepair};
 use crate::model::row::{Record, RowKey, Tenant};
-use crate::mysql::feed::TYPICAL_ROW_BYTES;
-use crate::mysql::select::{Reread, reread};
+use crate::mysql::select::reread;
 
 /// Nothing signals the end of a pause.
 const PAUSE_POLL: Duration = Duration::from_millis(10);
+/// Longer than it takes the lease to notice that MySQL is gone, which needs no repair.
+const PATIENCE: Duration = Duration::from_secs(3);
+const RETRY: Duration = Duration::from_millis(200);
 
 pub async fn run(feeder: Feeder) -> Result<()> {
     let index = &feeder.index;
@@ -42,9 +44,14 @@ async fn apply(feeder: &Feeder, order: &mut ReadOrder, turn: Turn) -> Result<()>
     let (mut batch, to_reread) = sort_out(turn.changes);
     let mut to_reread = to_reread.as_slice();
     while !to_reread.is_empty() {
-        let Reread { records, key_count } = reread_patiently(feeder, order, to_reread).await?;
-        to_reread = &to_reread[key_count..];
-        batch.extend(without_held(feeder, feed, records));
+        if let Some(records) = reread_patiently(feeder, order, to_reread).await {
+            to_reread = &to_reread[records.len()..];
+            batch.extend(records);
+        } else {
+            // A repair can wait for the table without holding the checkpoint back.
+            let tenants = std::mem::take(&mut to_reread).iter().map(|key| key.tenant.clone());
+            feeder.index.schedule_repair(PendingRepair::of_tenants(tenants, Cause::Unreadable));
+        }
         feeder.writer.send(Work::Changes(std::mem::take(&mut batch))).await;
     }
     if !batch.0.is_empty() {
@@ -78,30 +85,22 @@ fn sort_out(changes: Vec<(Tenant, Vec<Change>)>) -> (Batch, Vec<RowKey>) {
     (batch, to_reread)
 }
 
-/// Tries for as long as the table is locked or refuses the read. Only this index waits meanwhile.
-async fn reread_patiently(feeder: &Feeder, order: &mut ReadOrder, keys: &[RowKey]) -> Result<Reread> {
+/// Nothing if the table keeps refusing the read.
+async fn reread_patiently(feeder: &Feeder, order: &mut ReadOrder, keys: &[RowKey]) -> Option<Vec<Record>> {
+    let started = Instant::now();
     loop {
         let attempt = async {
             feeder.make_visible(order).await?;
             reread(&feeder.db, &feeder.table(), keys).await
         };
-        match attempt.await {
-            Ok(read) => {
-                feeder.index.state().note_problem(Reporter::Applier, None);
-                return Ok(read);
-            }
-            Err(error) => feeder.endure(Reporter::Applier, error).await?,
+        let error = match attempt.await {
+            Ok(records) => return Some(records),
+            Err(error) => error,
+        };
+        if started.elapsed() > PATIENCE || feeder.index.state().has_problem() {
+            tracing::debug!(%error, "leaving some changes to a repair");
+            return None;
         }
+        tokio::time::sleep(RETRY).await;
     }
-}
-
-/// A row may turn up under a tenant whose keys are being dropped. It then waits in that tenant's queue.
-fn without_held(feeder: &Feeder, feed: FeedNumber, mut records: Vec<Record>) -> Vec<Record> {
-    let mut state = feeder.index.state();
-    let mut held_back = Changes::default();
-    for record in records.extract_if(.., |record| state.backlog.is_held(&record.key.tenant)) {
-        held_back.reread(record.key, TYPICAL_ROW_BYTES);
-    }
-    state.requeue(feed, held_back);
-    records
 }

@@ -34,6 +34,9 @@ impl Claimer {
     /// For tenants that the index already has.
     pub async fn claim_known(&self, tenants: Vec<Tenant>) -> Result<Vec<(Tenant, Stamp)>> {
         let claims = self.claim(&tenants, false).await?;
+        for (tenant, _) in tenants.iter().zip(&claims).filter(|(_, claim)| claim.stamp.is_pending) {
+            self.index.change(|state| state.backlog.inherit_pending(tenant));
+        }
         let mut known = self.index.tenants();
         for (tenant, claim) in tenants.iter().zip(&claims) {
             if known.expected_version(tenant).is_some_and(|version| !claim.existed || claim.stamp.version < version) {

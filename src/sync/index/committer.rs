@@ -11,7 +11,6 @@ use tokio::task::coop::unconstrained;
 
 use super::Index;
 use crate::error::Result;
-use crate::model::repair::{Cause, PendingRepair};
 use crate::model::row::Tenant;
 use crate::redis::commit::{self, Commit, Outcome};
 use crate::redis::connection::Redis;
@@ -108,7 +107,7 @@ impl Committer {
         if matches!(outcome, Outcome::Torn(_) | Outcome::WrongType(_)) {
             // A replay would see equal copies and leave the damage.
             self.index.tenants().note_lost(&tenant);
-            self.index.schedule_repair(PendingRepair::of_tenants([tenant], Cause::RedisLoss));
+            self.index.change(|state| state.repairs.schedule_for_damage(&tenant, state.barriers.ticket()));
         }
         let Outcome::WrongType(keys) = outcome else { return outcome.into_result() };
         self.saver.save_now().await;

@@ -4,25 +4,49 @@
 //! came later is applied afterwards. The rows go first, so that queries turn empty at once. That leaves sets which no
 //! copy names, so the checkpoint has a repair of the tenant for as long as this takes.
 
+use std::collections::VecDeque;
+
 use super::feeder::Feeder;
 use super::writer::Work;
 use crate::error::Result;
+use crate::model::Text;
 use crate::model::batch::Batch;
 use crate::model::row::{RowKey, Tenant};
 use crate::mysql::select::is_empty;
 use crate::redis::commit::Commands;
 use crate::redis::connection::text;
+use crate::redis::scan;
 use crate::redis::sets::Cursor;
-use crate::redis::{CHUNK, scan};
 use crate::sync::checkpointer::Saver;
 use crate::sync::failure_point;
 
 const TENANTS_AT_ONCE: usize = 50;
 
-/// Decides on some of the backlog's suspects, and releases them.
+/// Decides on the backlog's suspects until none is left, and releases each.
 pub async fn drop_suspects(feeder: &Feeder, saver: &Saver) -> Result<()> {
+    let mut dropping = VecDeque::new();
+    loop {
+        // A new suspect never waits for another tenant's sets.
+        let suspects = feeder.index.state().backlog.take_suspects(TENANTS_AT_ONCE);
+        if !suspects.is_empty() {
+            let emptied = find_emptied(feeder, suspects).await?;
+            drop_rows(feeder, saver, &emptied).await?;
+            dropping.extend(emptied.into_iter().map(Sets::of));
+            continue;
+        }
+        let Some(mut sets) = dropping.pop_front() else { return Ok(()) };
+        if sets.drop_some(feeder).await? {
+            dropping.push_back(sets);
+        } else {
+            feeder.writer.flush().await;
+            feeder.index.change(|state| state.finish_emptying(&sets.tenant));
+        }
+    }
+}
+
+/// Releases the suspects that still have rows, and discards the queues of the others.
+async fn find_emptied(feeder: &Feeder, suspects: Vec<Tenant>) -> Result<Vec<Tenant>> {
     let index = &feeder.index;
-    let suspects = index.state().backlog.take_suspects(TENANTS_AT_ONCE);
     let asked_at = index.state().backlog.now();
     feeder.lease.mark().await?;
     let mut emptied = Vec::new();
@@ -33,48 +57,57 @@ pub async fn drop_suspects(feeder: &Feeder, saver: &Saver) -> Result<()> {
             Ok(false) | Err(_) => index.change(|state| state.backlog.release(&tenant)),
         }
     }
-    if emptied.is_empty() {
+    index.change(|state| state.begin_emptying(&emptied, asked_at));
+    Ok(emptied)
+}
+
+async fn drop_rows(feeder: &Feeder, saver: &Saver, tenants: &[Tenant]) -> Result<()> {
+    if tenants.is_empty() {
         return Ok(());
     }
-    index.change(|state| state.begin_emptying(&emptied, asked_at));
     saver.save_now().await;
-    drop_keys(feeder, &emptied).await?;
-    index.change(|state| state.finish_emptying(&emptied));
-    Ok(())
-}
-
-async fn drop_keys(feeder: &Feeder, tenants: &[Tenant]) -> Result<()> {
     // A turn that was taken before the tenant was held must reach the writer first.
-    let order = feeder.read_order().await;
+    drop(feeder.read_order().await);
     feeder.writer.send(Work::DropRows(tenants.to_vec())).await;
-    drop(order);
     feeder.writer.flush().await;
     failure_point::reach("after_dropping_rows");
-    for tenant in tenants {
-        drop_sets(feeder, tenant).await?;
-    }
-    drop_notes(feeder, tenants).await?;
-    feeder.writer.flush().await;
-    Ok(())
+    drop_notes(feeder, tenants).await
 }
 
-async fn drop_sets(feeder: &Feeder, tenant: &Tenant) -> Result<()> {
-    let keys = feeder.index.keys.tenant(tenant);
-    let mut field_drops = Commands::default();
-    for field in scan::fields(&feeder.redis, &keys).await? {
-        let mut cursor = Cursor::new("SSCAN", keys.options(&field));
-        while let Some(values) = cursor.next(&feeder.redis).await? {
-            let mut commands = Commands::default();
-            commands.drop_search_sets(&keys, &field, &Vec::from_iter(values.map(text)));
-            feeder.writer.send(Work::DropSets(tenant.clone(), commands)).await;
-        }
-        field_drops.drop_field(&keys, &field);
-        if field_drops.count() > CHUNK {
-            feeder.writer.send(Work::DropSets(tenant.clone(), std::mem::take(&mut field_drops))).await;
-        }
+/// The sets that an emptied tenant has left.
+struct Sets {
+    tenant: Tenant,
+    /// Nothing until they have been read.
+    fields: Option<Vec<Text>>,
+    /// In the options of the last field.
+    cursor: Option<Cursor>,
+}
+
+impl Sets {
+    fn of(tenant: Tenant) -> Self {
+        Self { tenant, fields: None, cursor: None }
     }
-    feeder.writer.send(Work::DropSets(tenant.clone(), field_drops)).await;
-    Ok(())
+
+    /// Returns false once all are gone.
+    async fn drop_some(&mut self, feeder: &Feeder) -> Result<bool> {
+        let keys = feeder.index.keys.tenant(&self.tenant);
+        let fields = match self.fields.take() {
+            Some(fields) => self.fields.insert(fields),
+            None => self.fields.insert(scan::fields(&feeder.redis, &keys).await?),
+        };
+        let Some(field) = fields.last() else { return Ok(false) };
+        let cursor = self.cursor.get_or_insert_with(|| Cursor::new("SSCAN", keys.options(field)));
+        let values: Vec<_> = cursor.next(&feeder.redis).await?.into_iter().flatten().map(text).collect();
+        let mut commands = Commands::default();
+        commands.drop_search_sets(&keys, field, &values);
+        if cursor.is_done() {
+            commands.drop_field(&keys, field);
+            fields.pop();
+            self.cursor = None;
+        }
+        feeder.writer.send(Work::DropSets(self.tenant.clone(), commands)).await;
+        Ok(true)
+    }
 }
 
 async fn drop_notes(feeder: &Feeder, tenants: &[Tenant]) -> Result<()> {

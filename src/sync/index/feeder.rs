@@ -10,16 +10,14 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use super::Index;
 use super::backlog::FeedNumber;
-use super::state::Reporter;
 use super::writer::{ToWriter, Work};
 use crate::config::SourceKind;
 use crate::coordination::lease::Lease;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::repair::Scope;
 use crate::mysql::db::Db;
 use crate::mysql::table::Table;
 use crate::redis::connection::Redis;
-use crate::sync::heartbeat::HEARTBEAT;
 
 const CLAIMS_AT_ONCE: usize = 1000;
 
@@ -75,16 +73,5 @@ impl Feeder {
             }
         }
         self.writer.flush().await;
-    }
-
-    /// Reports an error of MySQL as this index's problem, and waits a while to try again. Any other is passed on.
-    pub async fn endure(&self, reporter: Reporter, error: Error) -> Result<()> {
-        if !matches!(error, Error::MySql(_) | Error::Timeout(_)) {
-            return Err(error);
-        }
-        let problem = format!("cannot read `{}`: {error}", self.table().config.table);
-        self.index.change(|state| state.note_problem(reporter, Some(problem)));
-        tokio::time::sleep(HEARTBEAT / 2).await;
-        Ok(())
     }
 }

@@ -30,7 +30,7 @@ mod tenants;
 mod writer;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
@@ -49,6 +49,8 @@ use crate::mysql::table::Table;
 use crate::redis::keys::IndexKeys;
 
 const ROOM_POLL: Duration = Duration::from_millis(10);
+/// A backlog that has made no room for this long gives way to a repair.
+const STUCK: Duration = Duration::from_secs(5);
 
 /// A table, or why it cannot be indexed.
 pub type LoadedTable = Result<Arc<Table>, String>;
@@ -149,8 +151,11 @@ impl Index {
 
     /// Waits while the backlog is full of many tenants' changes. An index that is stuck is not waited for.
     pub async fn room(&self) {
+        let started = Instant::now();
         while self.state().backlog.is_full() {
-            self.change(IndexState::shed_backlog_if_stuck);
+            if started.elapsed() > STUCK {
+                return self.change(IndexState::shed_backlog);
+            }
             tokio::time::sleep(ROOM_POLL).await;
         }
     }

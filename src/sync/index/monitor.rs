@@ -129,17 +129,17 @@ impl Monitor {
         let sample = self.sample().await?;
         let keys: Vec<_> = sample.iter().map(|(tenant, id)| RowKey::of_entry(tenant, id)).collect();
         let first_read = reread(db, table, &keys).await?;
-        let before = Expected::of(&first_read.records);
+        let before = Expected::of(&first_read);
 
         // An entry is deleted only after Redis has its row, so a row without one must equal its copy.
         let Some(waiting) = outbox::waiting(db, table).await? else { return Ok(false) };
-        for ((tenant, id), key) in sample.iter().zip(keys).take(first_read.key_count) {
+        for ((tenant, id), key) in sample.iter().zip(keys).take(first_read.len()) {
             let copies =
                 rows::copies(redis, &index.keys.tenant(tenant), &table.schema, std::slice::from_ref(id)).await?;
             let differs =
                 copies.iter().flatten().any(|copy| before.get(tenant, id).is_none_or(|row| !row.is_same(copy)));
             if differs && !waiting.iter().any(|entry| entry.id == key.id && entry.tenant == key.tenant) {
-                let after = Expected::of(&reread(db, table, &[key]).await?.records);
+                let after = Expected::of(&reread(db, table, &[key]).await?);
                 if before.agrees_with(&after, tenant, id) {
                     return Ok(true);
                 }

@@ -12,7 +12,7 @@ use super::emptied;
 use super::feeder::{Feeder, ReadOrder};
 use super::state::Reporter;
 use super::writer::Work;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::batch::Batch;
 use crate::model::repair::{PendingRepair, Scope};
 use crate::model::row::{Expected, RowKey, Tenant};
@@ -23,6 +23,7 @@ use crate::mysql::walk::Walk;
 use crate::redis::scan::{Chunk, Depth};
 use crate::sync::checkpointer::Saver;
 use crate::sync::compare::Comparison;
+use crate::sync::heartbeat::HEARTBEAT;
 
 /// After rewriting more rows than this, a new sketch costs less than checking their sets one by one.
 const MANY_ROWS: usize = 10_000;
@@ -62,13 +63,17 @@ async fn repair(feeder: &Feeder, saver: &Saver, PendingRepair { scope, cause }: 
 
     if let Scope::Tenants(tenants) = scope {
         tenants.iter().for_each(|tenant| index.state().backlog.suspect(tenant));
-        while index.state().backlog.has_suspects() {
-            emptied::drop_suspects(feeder, saver).await?;
-        }
+        emptied::drop_suspects(feeder, saver).await?;
     }
     feeder.claim(scope).await;
     while let Err(error) = (Reconcile { feeder, table: &feeder.table(), scope }).run().await {
-        feeder.endure(Reporter::Repairer, error).await?;
+        // What MySQL refuses is this index's problem alone.
+        if !matches!(error, Error::MySql(_) | Error::Timeout(_)) {
+            return Err(error);
+        }
+        let problem = format!("cannot read `{}`: {error}", feeder.table().config.table);
+        index.change(|state| state.note_problem(Reporter::Repairer, Some(problem)));
+        tokio::time::sleep(HEARTBEAT).await;
     }
     index.state().note_problem(Reporter::Repairer, None);
     feeder.writer.send(Work::FinishRepair).await;
@@ -88,6 +93,8 @@ impl Reconcile<'_> {
         let Feeder { index, db, redis, lease, writer, .. } = self.feeder;
         // What caused this repair may be in the binlog and not yet visible.
         lease.mark().await?;
+        // A turn that was taken before that must land before the comparison.
+        drop(self.feeder.read_order().await);
         writer.flush().await;
         let comparison =
             Comparison { db, redis, table: self.table, keys: &index.keys, scope: self.scope, is_paced: false };
@@ -193,17 +200,17 @@ impl Reconcile<'_> {
         let mut done = 0;
         while done < keys.len() {
             let _order = self.begin_read().await?;
-            let read = reread(&self.feeder.db, self.table, &keys[done..]).await?;
-            let expected = Expected::of(&read.records);
+            let records = reread(&self.feeder.db, self.table, &keys[done..]).await?;
+            let expected = Expected::of(&records);
             let mut batch = Batch::default();
-            for &id in &ids[done..done + read.key_count] {
+            for &id in &ids[done..done + records.len()] {
                 let row = expected.get(tenant, id);
                 if row.is_none() || writing == Writing::All {
                     batch.put(tenant, id.into(), row.cloned());
                 }
             }
             self.feeder.writer.send(Work::Repair(batch)).await;
-            done += read.key_count;
+            done += records.len();
         }
         Ok(())
     }

@@ -2,9 +2,9 @@
 
 use crate::coordination::checkpoint::IndexCheckpoint;
 use crate::coordination::requests::Request;
-use crate::model::HashSet;
 use crate::model::repair::{Cause, PendingRepair, Scope};
 use crate::model::row::Tenant;
+use crate::model::{HashMap, HashSet};
 use crate::redis::index_meta::RepairProgress;
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct Repairs {
     running: Option<Repair>,
     waiting: Option<Repair>,
     /// Tenants whose keys are being dropped. That needs a repair only if it is interrupted.
-    emptying: Option<Repair>,
+    emptying: HashMap<Tenant, Repair>,
     accepted: HashSet<u64>,
     /// The `reindex` requests that are done.
     pub fulfilled: Vec<u64>,
@@ -28,7 +28,7 @@ struct Repair {
     /// The last ticket that does not have to wait for it.
     ticket: u64,
     requests: Vec<u64>,
-    /// The tenants that got their first rows while it was waiting, and may lack the others until it has run.
+    /// The tenants that are not whole until it has run, whatever the running repair does.
     partial_tenants: HashSet<Tenant>,
     rows_read: u64,
 }
@@ -64,6 +64,7 @@ impl Repairs {
         waiting.pending = waiting.pending.clone().and(later.pending);
         waiting.ticket = waiting.ticket.min(later.ticket);
         waiting.requests.extend(later.requests);
+        waiting.partial_tenants.extend(later.partial_tenants);
     }
 
     /// A request stays in MySQL until it is done, so it comes again and again.
@@ -75,7 +76,7 @@ impl Repairs {
     }
 
     fn all(&self) -> impl Iterator<Item = &Repair> {
-        self.running.iter().chain(&self.waiting).chain(&self.emptying)
+        self.running.iter().chain(&self.waiting).chain(self.emptying.values())
     }
 
     /// What the next leader would have to repair.
@@ -117,18 +118,21 @@ impl Repairs {
 
     /// Whatever was under way has to start again.
     pub fn interrupt(&mut self) {
-        let unfinished = [self.running.take(), self.waiting.take(), self.emptying.take()];
-        for repair in unfinished.into_iter().flatten() {
+        let unfinished = self.running.take().into_iter().chain(self.waiting.take());
+        for repair in unfinished.chain(std::mem::take(&mut self.emptying).into_values()) {
             self.enqueue(repair);
         }
     }
 
     pub fn begin_emptying(&mut self, tenants: &[Tenant], ticket: u64) {
-        self.emptying = Some(Repair::new(PendingRepair::of_tenants(tenants.iter().cloned(), Cause::Emptied), ticket));
+        for tenant in tenants {
+            let repair = Repair::new(PendingRepair::of_tenants([tenant.clone()], Cause::Emptied), ticket);
+            self.emptying.insert(tenant.clone(), repair);
+        }
     }
 
-    pub fn finish_emptying(&mut self) {
-        self.emptying = None;
+    pub fn finish_emptying(&mut self, tenant: &Tenant) {
+        self.emptying.remove(tenant);
     }
 
     /// Whether a tenant that gets its first rows from the stream is whole with them.
@@ -140,10 +144,21 @@ impl Repairs {
         !self.running.as_ref().is_some_and(|repair| repair.pending.may_lack_rows_of(tenant))
     }
 
+    /// The tenant has turned out to be damaged, perhaps by the running repair. Whoever waits for that waits for this too.
+    pub fn schedule_for_damage(&mut self, tenant: &Tenant, ticket: u64) {
+        let pending = PendingRepair::of_tenants([tenant.clone()], Cause::RedisLoss);
+        let mut repair = Repair::new(pending, ticket.min(self.last_free_ticket()));
+        repair.partial_tenants.insert(tenant.clone());
+        self.enqueue(repair);
+    }
+
     /// Sees to it that some repair will make the tenant whole.
     pub fn cover(&mut self, tenant: &Tenant, ticket: u64) {
         if !self.running.iter().chain(&self.waiting).any(|repair| repair.pending.scope.contains(tenant)) {
-            self.schedule(PendingRepair::of_tenants([tenant.clone()], Cause::Drift), ticket);
+            self.schedule(
+                PendingRepair::of_tenants([tenant.clone()], Cause::Drift),
+                ticket.min(self.last_free_ticket()),
+            );
         }
     }
 
@@ -174,6 +189,17 @@ mod tests {
         repairs.begin();
         repairs.finish();
         assert_eq!(repairs.pending(), None);
+    }
+
+    #[test]
+    fn a_wait_also_outlasts_the_repair_of_what_its_repair_has_torn() {
+        let mut repairs = Repairs::default();
+        repairs.accept(reindex(), 1);
+        repairs.begin();
+        repairs.schedule_for_damage(&Tenant::named("7"), 2);
+        assert!(!repairs.makes_whole(&Tenant::named("7")));
+        repairs.finish();
+        assert_eq!(repairs.last_free_ticket(), 1);
     }
 
     #[test]

@@ -25,7 +25,6 @@ const MAX_LAG: Duration = Duration::from_secs(10 - STATUS_SECONDS);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reporter {
     Table,
-    Applier,
     Repairer,
 }
 
@@ -96,6 +95,10 @@ impl IndexState {
         self.problems.insert(reporter, problem);
     }
 
+    pub fn has_problem(&self) -> bool {
+        !self.problems.is_empty()
+    }
+
     pub fn schedule_repair(&mut self, repair: PendingRepair) {
         self.repairs.schedule(repair, self.barriers.ticket());
     }
@@ -106,13 +109,14 @@ impl IndexState {
             return false;
         }
         let has_repair = feed.repair.is_some();
-        if let Some(repair) = feed.repair {
-            self.schedule_repair(repair);
-        }
         // The repairer drops emptied tenants too, and none may be held for the length of a repair.
         let may_hold = !self.repairs.is_running();
         let overflowed = self.backlog.push(number, feed.changes, may_hold);
         self.backlog.push_cascades(number, feed.cascades);
+        if let Some(repair) = feed.repair {
+            self.backlog.distrust_queued();
+            self.schedule_repair(repair);
+        }
         self.backlog.open_feed = is_open.then_some(number);
         let has_overflowed = !overflowed.is_empty();
         self.repair_instead(overflowed);
@@ -133,9 +137,9 @@ impl IndexState {
         self.advance_barriers();
     }
 
-    pub fn finish_emptying(&mut self, tenants: &[Tenant]) {
-        self.repairs.finish_emptying();
-        tenants.iter().for_each(|tenant| self.backlog.release(tenant));
+    pub fn finish_emptying(&mut self, tenant: &Tenant) {
+        self.repairs.finish_emptying(tenant);
+        self.backlog.release(tenant);
     }
 
     /// Gives up on these tenants' queues.
@@ -149,14 +153,13 @@ impl IndexState {
         }
     }
 
-    pub fn shed_backlog_if_stuck(&mut self) {
-        if self.problems.contains_key(&Reporter::Applier) {
-            self.repair_instead(self.backlog.tenants().cloned().collect());
-        }
+    pub fn shed_backlog(&mut self) {
+        self.repair_instead(self.backlog.tenants().cloned().collect());
     }
 
     pub fn pass_barrier(&mut self, feed: FeedNumber, barrier: &Barrier, ticket: u64) {
         self.position.clone_from(&barrier.position);
+        self.backlog.has_passed_barrier = true;
         self.barriers.push(feed, barrier, ticket);
         self.advance_barriers();
     }
@@ -190,8 +193,7 @@ impl IndexState {
     }
 
     pub fn tenant_states(&self) -> TenantStates {
-        let state =
-            |age| if age > MAX_LAG || !self.problems.is_empty() { State::Stale } else { self.state_if_current() };
+        let state = |age| if age > MAX_LAG || self.has_problem() { State::Stale } else { self.state_if_current() };
         TenantStates { current: state(self.barriers.served.age()), pending: state(self.barriers.applied.age()) }
     }
 

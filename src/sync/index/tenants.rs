@@ -17,11 +17,15 @@ pub struct Tenants {
     /// Redis has lost writes of these, and no repair has covered them since.
     lost: RoaringBitmap,
     has_incomplete: bool,
+    found_pending: Vec<Tenant>,
 }
 
 impl Tenants {
     /// Adds a tenant as a new leader finds it: with the version in MySQL, and the stamp in Redis.
     pub fn add_found(&mut self, tenant: Tenant, saved: Option<u64>, stamp: Option<Stamp>) {
+        if stamp.is_some_and(|stamp| stamp.is_pending) {
+            self.found_pending.push(tenant.clone());
+        }
         let in_redis = stamp.map_or(0, |stamp| stamp.version);
         let (place, _) = self.versions.insert_full(tenant, in_redis.max(saved.unwrap_or(0)));
         // The last leader may have died between a commit and saving its version. A replay would then change nothing.
@@ -33,6 +37,10 @@ impl Tenants {
         if !is_complete || Some(in_redis) < saved {
             self.lost.insert(place as u32);
         }
+    }
+
+    pub fn take_found_pending(&mut self) -> Vec<Tenant> {
+        std::mem::take(&mut self.found_pending)
     }
 
     /// Redis has reached this version.

@@ -155,7 +155,9 @@ impl Found {
     /// A crash or a failover can undo commits that had been sent to us.
     fn may_have_lost_commits(&self) -> bool {
         let servers = self.checkpoint.position.as_ref().zip(self.log_end.as_ref());
-        servers.is_some_and(|(saved, end)| saved.server != end.server) || self.uptime <= self.lease.since_marker()
+        // MySQL counts its uptime from one whole second to another, so that may be up to one too long.
+        let has_restarted = self.uptime <= self.lease.since_marker() + Duration::from_secs(1);
+        has_restarted || servers.is_some_and(|(saved, end)| saved.server != end.server)
     }
 }
 

@@ -138,7 +138,7 @@ fn a_log_is_resumed_only_if_it_has_all_that_was_applied() {
 #[test]
 fn what_the_last_leader_left_undone_is_still_to_do() {
     check(&[
-        ("a restart of MySQL", |found| found.uptime = Duration::ZERO, "resume: compare; compare"),
+        ("a restart of MySQL", |found| found.uptime = Duration::from_secs(1), "resume: compare; compare"),
         ("a comparison", |found| saved_a(found).needs_comparison = true, "resume: compare; follow"),
         (
             "a reindex of everything",

@@ -36,6 +36,13 @@ impl Process {
         self.child = self.command.spawn().unwrap();
     }
 
+    /// The most memory that it has had.
+    pub fn peak_mib(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+        kibibytes.unwrap().trim().parse::<f64>().unwrap() / 1024.0
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }

@@ -38,6 +38,8 @@ const MANY_DELETES: usize = 500;
 pub struct Backlog {
     chunks: HashMap<ChunkNumber, Chunk>,
     next_chunk: ChunkNumber,
+    /// What the chunks before this one say about their rows may be out of date.
+    first_trusted_chunk: ChunkNumber,
     /// The tenant whose turn is next comes first.
     queues: LinkedHashMap<Tenant, Queue>,
     cascades: Vec<(Text, Text)>,
@@ -57,6 +59,8 @@ pub struct Backlog {
     paused_until: HashMap<Tenant, Instant>,
     /// These stay pending until the repair that has replaced their queues is over.
     abandoned: HashSet<Tenant>,
+    /// Whether the stream has caught up since the backlog was made.
+    pub has_passed_barrier: bool,
     bytes: usize,
     known_weight: usize,
 }
@@ -72,6 +76,8 @@ struct Queue {
     bytes: usize,
     /// Nothing once readers have been told that the tenant is pending.
     unserved_since: Option<FeedNumber>,
+    /// An earlier leader or pipeline has left the tenant marked as pending.
+    is_inherited: bool,
     deletes: usize,
     /// How often the tenant has been suspected of being empty. Each time takes more deletes.
     suspicions: u32,
@@ -164,6 +170,11 @@ impl Backlog {
         self.next_chunk += 1;
     }
 
+    /// The tenant has been found marked as pending. It stays so until its changes have been read again and applied.
+    pub fn inherit_pending(&mut self, tenant: &Tenant) {
+        self.queue(tenant, self.latest_feed.max(1)).is_inherited = true;
+    }
+
     pub fn push_cascades(&mut self, feed: FeedNumber, cascades: Vec<(Text, Text)>) {
         if cascades.is_empty() {
             return;
@@ -232,7 +243,11 @@ impl Backlog {
         for (tenant, _) in &chunk.parts {
             self.queues[tenant].chunks.pop_front();
         }
-        self.chunks.remove(&number)
+        let mut chunk = self.chunks.remove(&number)?;
+        if number < self.first_trusted_chunk {
+            chunk.parts.iter_mut().flat_map(|(_, part)| &mut part.changes).for_each(Change::distrust);
+        }
+        Some(chunk)
     }
 
     fn uncount(&mut self, tenant: &Tenant, part: &TenantChanges) {
@@ -244,30 +259,36 @@ impl Backlog {
     /// After a turn a tenant is either current or pending.
     fn end_turn(&mut self, tenant: Tenant, turn: &mut Turn) {
         let Some(queue) = self.queues.get_mut(&tenant) else { return };
-        let is_current = queue.chunks.is_empty() && !self.held.contains(&tenant) && !self.abandoned.contains(&tenant);
+        let is_inherited = queue.is_inherited;
+        let awaits_replay = is_inherited && !self.has_passed_barrier;
+        let is_kept_waiting = awaits_replay || self.held.contains(&tenant) || self.abandoned.contains(&tenant);
+        let is_current = queue.chunks.is_empty() && !is_kept_waiting;
         let unserved_since = queue.unserved_since.take();
+        let is_first_turn = unserved_since.is_some();
         turn.receipt.unserved.extend(unserved_since);
         if is_current {
             self.queues.remove(&tenant);
         }
-        match (is_current, unserved_since) {
-            (false, Some(_)) => turn.now_pending.push(tenant),
-            (true, None) => turn.no_longer_pending.push(tenant),
+        match is_current {
+            false if is_first_turn => turn.now_pending.push(tenant),
+            true if is_inherited || !is_first_turn => turn.no_longer_pending.push(tenant),
             _ => {}
         }
     }
 
-    /// A cascade's rows are found through Redis, which knows nothing of the queued ones. So those are read again.
     fn take_cascades(&mut self, turn: &mut Turn) {
         let Some(feed) = self.cascades_since.take() else { return };
         turn.cascades = std::mem::take(&mut self.cascades);
         self.bytes -= turn.cascades.len() * size_of::<(Text, Text)>();
         turn.receipt.unapplied.push(feed);
         turn.receipt.unserved.push(feed);
-        if std::mem::take(&mut self.known_weight) > 0 {
-            let parts = self.chunks.values_mut().flat_map(|chunk| &mut chunk.parts);
-            parts.filter(|(_, part)| part.known_weight > 0).for_each(|(_, part)| part.forget_rows());
-        }
+        // A cascade's rows are found through Redis, which knows nothing of the queued ones.
+        self.distrust_queued();
+    }
+
+    /// Rows have changed in a way that gives no change of its own, so all that is queued must be read again.
+    pub fn distrust_queued(&mut self) {
+        self.first_trusted_chunk = self.next_chunk;
     }
 
     pub fn finish(&mut self, receipt: TurnReceipt) {
@@ -320,10 +341,6 @@ impl Backlog {
         self.suspects.drain(..at_most.min(self.suspects.len())).collect()
     }
 
-    pub fn is_held(&self, tenant: &Tenant) -> bool {
-        self.held.contains(tenant)
-    }
-
     pub fn release(&mut self, tenant: &Tenant) {
         self.held.remove(tenant);
     }
@@ -338,10 +355,6 @@ impl Backlog {
 
     pub fn tenants(&self) -> impl Iterator<Item = &Tenant> {
         self.queues.keys()
-    }
-
-    pub fn has_queue(&self, tenant: &Tenant) -> bool {
-        self.queues.contains_key(tenant)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -142,3 +142,23 @@ fn any_order_of_feeds_and_turns_keeps_moves_marks_and_progress_true() {
         assert!(backlog.is_empty() && applied.pending.is_empty() && backlog.bytes == 0, "seed {seed}");
     }
 }
+
+#[test]
+fn changes_from_before_a_statement_are_read_again() {
+    let mut backlog = Backlog::default();
+    backlog.push(1, changes_of(7, 1, Change::Gone), true);
+    backlog.distrust_queued();
+    backlog.push(2, changes_of(7, 1, Change::Gone), true);
+    let changes: Vec<_> = take(&mut backlog).unwrap().changes.into_iter().flat_map(|(_, changes)| changes).collect();
+    assert!(matches!(changes[..], [Change::Reread(_), Change::Gone(_)]), "{changes:?}");
+}
+
+#[test]
+fn a_tenant_that_was_left_pending_stays_so_until_the_stream_has_caught_up() {
+    let mut backlog = Backlog::default();
+    backlog.inherit_pending(&tenant(7));
+    assert!(take(&mut backlog).unwrap().no_longer_pending.is_empty());
+    assert!(take(&mut backlog).is_none());
+    backlog.has_passed_barrier = true;
+    assert_eq!(take(&mut backlog).unwrap().no_longer_pending, [tenant(7)]);
+}
