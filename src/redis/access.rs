@@ -71,6 +71,8 @@ impl Access {
                 let turn = self.reconnecting.lock().await;
                 if self.redis.lock().0 == generation {
                     let redis = self.connector.reconnect(Some(&self.redis())).await?;
+                    // It may have come back with an old dump.
+                    self.live.lock().fill(None);
                     *self.redis.lock() = (generation + 1, redis);
                 }
                 drop(turn);

@@ -185,6 +185,7 @@ impl Election {
         let lag = Duration::from_micros(now.saturating_sub(applied_marker));
 
         let mut state = IndexState::new(plan, marker, applied_marker, lag);
+        state.is_replaying = self.access.config.mysql.source == SourceKind::Binlog && !self.before.was_released();
         state.repairs.lacks_tenants = tenants.has_incomplete();
         state.set_table(table);
         tenants.take_found_pending().iter().for_each(|tenant| state.backlog.inherit_pending(tenant));

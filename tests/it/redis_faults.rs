@@ -73,6 +73,20 @@ fn an_old_dump_is_noticed_whether_or_not_the_worker_was_running() {
 }
 
 #[test]
+fn a_reader_does_not_take_an_old_dump_for_the_live_index_that_it_has_just_seen() {
+    let mut rig = started("binlog");
+    rig.stop();
+    rig.redis().run("SAVE");
+    rig.start();
+    rig.spawn("serve");
+    rig.daemons[0].signal(Signal::SIGSTOP);
+    let uncached = json!({"filter": {"half": true}});
+    assert_eq!(rig.query(1, &uncached)["state"], "live");
+    rig.nodes[0].restart();
+    assert_eq!(rig.query(1, &uncached)["state"], "stale");
+}
+
+#[test]
 fn refused_writes_wait_and_readers_are_told() {
     let mut rig = started("binlog");
     let unreachable = format!("REPLICAOF 127.0.0.1 {}", free_port());

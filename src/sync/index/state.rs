@@ -18,8 +18,8 @@ use crate::mysql::table::Table;
 use crate::query::State;
 use crate::redis::index_meta::{LeaderStatus, STATUS_SECONDS};
 
-/// A `live` reply is never over 10 s old, and a status holds for some seconds after it was written.
-const MAX_LAG: Duration = Duration::from_secs(10 - STATUS_SECONDS);
+/// A `live` reply is never over 10 s old. A status holds for some seconds, and takes a moment to reach its readers.
+const MAX_LAG: Duration = Duration::from_secs(10 - STATUS_SECONDS - 1);
 
 /// Who has met a problem. The first one's is reported.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +36,8 @@ pub struct IndexState {
     pub barriers: Barriers,
     pub latest_marker: u64,
     pub cached_pages: usize,
+    /// Changes that Redis may hold already are being applied again, so rows can show states of any age.
+    pub is_replaying: bool,
     /// Where the binlog ended at the last barrier that the stream has passed.
     position: Option<Position>,
     problems: BTreeMap<Reporter, String>,
@@ -58,6 +60,7 @@ impl IndexState {
             barriers: Barriers::new(applied_marker, lag),
             latest_marker,
             cached_pages: 0,
+            is_replaying: false,
             position: None,
             problems: BTreeMap::new(),
         }
@@ -177,7 +180,9 @@ impl IndexState {
     }
 
     fn advance_barriers(&mut self) -> bool {
-        self.barriers.advance(self.backlog.oldest_unserved(), self.backlog.oldest_unapplied())
+        let has_advanced = self.barriers.advance(self.backlog.oldest_unserved(), self.backlog.oldest_unapplied());
+        self.is_replaying &= !has_advanced;
+        has_advanced
     }
 
     /// For those who read the public keys directly, and so cannot know whether a worker is running.
@@ -193,7 +198,13 @@ impl IndexState {
     }
 
     pub fn tenant_states(&self) -> TenantStates {
-        let state = |age| if age > MAX_LAG || self.has_problem() { State::Stale } else { self.state_if_current() };
+        let state = |age| {
+            if age > MAX_LAG || self.is_replaying || self.has_problem() {
+                State::Stale
+            } else {
+                self.state_if_current()
+            }
+        };
         TenantStates { current: state(self.barriers.served.age()), pending: state(self.barriers.applied.age()) }
     }
 

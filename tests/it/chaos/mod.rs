@@ -2,6 +2,8 @@
 
 mod clock;
 
+use std::net::TcpStream;
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -20,6 +22,8 @@ struct Chaos {
     proxies: [Proxy; 2],
     queries: Vec<Value>,
     clock: Clock,
+    /// Where each daemon listens.
+    addresses: Vec<String>,
     rng: Rng,
 }
 
@@ -35,11 +39,14 @@ impl Chaos {
             format!("mysql://app:mysql-secret@127.0.0.1:{}/app?ssl-mode=disabled", proxies[0].port).into();
         rig.config["redis"]["url"] = redis::url_at(proxies[1].port).into();
         rig.db.insert(1, &sheets::rows(2000, &mut rng));
-        rig.start();
-        rig.spawn("run");
-        rig.spawn("serve");
+        let mut addresses = Vec::new();
+        for command in ["run", "run", "serve"] {
+            rig.spawn(command);
+            addresses.push(rig.address().to_owned());
+        }
+        rig.wait();
         let clock = Clock::start(rig.address());
-        Self { rig, proxies, clock, queries: (0..12).map(|_| sheets::query(&mut rng)).collect(), rng }
+        Self { rig, proxies, clock, addresses, queries: (0..12).map(|_| sheets::query(&mut rng)).collect(), rng }
     }
 
     fn write(&mut self) {
@@ -154,12 +161,14 @@ impl Chaos {
 
     fn settle(&mut self) {
         // A worker that was started while a server was down has exited, as it should; a supervisor would do this.
-        for daemon in &mut self.rig.daemons {
-            if !daemon.is_running() {
-                daemon.restart();
-            }
+        for (daemon, address) in self.rig.daemons.iter_mut().zip(&self.addresses) {
+            eventually(60, || {
+                if !daemon.is_running() {
+                    daemon.restart();
+                }
+                TcpStream::connect(address)
+            });
         }
-        eventually(30, || self.rig.attempt("/healthz", None));
         self.rig.check();
         self.rig.cli("verify --index second");
         let rows = self.rig.rows_of(1);
