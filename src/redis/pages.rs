@@ -113,9 +113,23 @@ impl Request {
     }
 }
 
-/// Tells the leader that somebody is waiting. That only speeds things up, so a refusal is no error.
+/// Tells the leader that somebody is waiting.
 pub async fn hurry(redis: &Redis, prefix: &str) {
-    if let Err(error) = redis.run(&with("PUBLISH", requests_channel(prefix), [HURRY])).await {
+    publish(redis, prefix, vec![HURRY.into()]).await;
+}
+
+/// Asks the leader for pages as the page script would, but without waiting for them.
+pub async fn request(redis: &Redis, prefix: &str, requests: &[PageRequest]) {
+    let message = |PageRequest { index, tenant, offset, page_size, query, .. }: &PageRequest| {
+        format!("{UNAWAITED}{offset}:{page_size}:{index}:{}}}{query}", tenant.escaped())
+    };
+    publish(redis, prefix, requests.iter().map(message).collect()).await;
+}
+
+/// These messages only speed things up, so a refusal is no error.
+async fn publish(redis: &Redis, prefix: &str, messages: Vec<String>) {
+    let commands = messages.iter().map(|message| with("PUBLISH", requests_channel(prefix), [message]));
+    if let Err(error) = redis.run_anywhere(commands.collect()).await {
         tracing::debug!(%error, "cannot reach the leader");
     }
 }

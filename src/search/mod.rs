@@ -10,6 +10,7 @@ mod head_start;
 mod load;
 mod memory;
 mod page;
+mod requests;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,6 +20,7 @@ use futures_util::{StreamExt, stream};
 use self::evaluator::{Evaluator, Needs};
 use self::head_start::RecentListings;
 use self::load::Source;
+use self::requests::PageRequests;
 
 pub(crate) use self::head::Head;
 use crate::config::Config;
@@ -38,6 +40,7 @@ pub struct Searcher {
     access: Arc<Access>,
     evaluator: Arc<Evaluator>,
     recent: Arc<RecentListings>,
+    requests: Arc<PageRequests>,
 }
 
 /// What a query has found out about its tenant before evaluating.
@@ -53,7 +56,8 @@ impl Searcher {
         let access = Arc::new(Access::connect(config).await?);
         let timeout = Duration::from_secs(config.pages.timeout_seconds.into());
         let evaluator = Arc::new(Evaluator::new(config.pages.memory_mib.saturating_mul(1 << 20), timeout));
-        Ok(Self { access, evaluator, recent: Arc::default() })
+        let requests = Arc::new(PageRequests::new(access.clone()));
+        Ok(Self { access, evaluator, recent: Arc::default(), requests })
     }
 
     pub fn config(&self) -> &Config {

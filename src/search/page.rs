@@ -15,7 +15,7 @@ use crate::model::row::TenantRef;
 use crate::query::order::Cursor;
 use crate::query::{Facet, Page, Query};
 use crate::redis::connection::Redis;
-use crate::redis::pages::{self, CachedPage};
+use crate::redis::pages::{self, CachedPage, PageRequest};
 use crate::redis::stamp::Stamp;
 
 /// How often a page is evaluated if its rows keep changing before they are fetched.
@@ -38,7 +38,12 @@ impl Searcher {
             let canonical = query.listing.canonical();
             let is_likely_cached = self.recent.note((tenant, &canonical));
             head_start = self.start_early(&redis, tenant, query, is_likely_cached);
-            pages::read(&redis, &keys, query, &canonical).await?
+            if head_start.is_some() && !is_likely_cached {
+                self.request_page(tenant, query);
+                (Stamp::of(&redis, &keys).await?, None)
+            } else {
+                pages::read(&redis, &keys, query, &canonical).await?
+            }
         } else {
             (Stamp::of(&redis, &keys).await?, None)
         };
@@ -67,6 +72,17 @@ impl Searcher {
         };
         let early = early.filter(|early| early.ranked.is_some() || cached.is_some());
         Ok(Page { state, pending, ..self.evaluate_page(source, query, cached, early).await? })
+    }
+
+    fn request_page(&self, tenant: &TenantRef, query: &Query) {
+        self.requests.add(PageRequest {
+            index: self.config().indexes[tenant.index].name.clone(),
+            tenant: tenant.tenant.clone(),
+            offset: query.offset(),
+            page_size: query.page_size,
+            query: query.listing.source.clone(),
+            is_awaited: false,
+        });
     }
 
     /// Nothing if the cached page is likely all that is needed, or the tenant is not in memory.
