@@ -1,7 +1,7 @@
 -- facetsync's page script: one page of one query, in one round trip.
 --
 -- KEYS[1]  <prefix>:{<index>:<escaped tenant>}:stamp
--- ARGV     the query as JSON, page, page size, "1" to leave the documents out
+-- ARGV     the query as JSON, page or "offset:<rows to pass over>", page size, "1" to leave the documents out
 --
 -- Returns one of
 --   { "hit", state, total, ids, documents }
@@ -14,19 +14,24 @@ local ROWS_PER_READ = 50
 
 local base = string.sub(KEYS[1], 1, -6)
 local page, size = tonumber(ARGV[2]), tonumber(ARGV[3])
+local offset = tonumber(string.match(ARGV[2], '^offset:(%d+)$'))
 local alive, stamp = unpack(redis.call('MGET', base .. 'alive', KEYS[1]))
 
 local function no_page(status, message)
   return { status, message, 0, {}, {}, stamp }
 end
 
-if not (page and size and page >= 1 and size >= 1 and size <= 1000 and page % 1 == 0 and size % 1 == 0) then
-  return no_page('invalid_query', 'page must be a whole number from 1, and page_size one from 1 to 1000')
+local function is_count(number)
+  return number and number >= 1 and number % 1 == 0
+end
+
+if not ((offset or is_count(page)) and is_count(size) and size <= 1000) then
+  return no_page('invalid_query', 'page must be a whole number from 1, offset one from 0, and page_size one from 1 to 1000')
 elseif #ARGV[1] > 1048576 then
   return no_page('invalid_query', 'the query is longer than 1048576 bytes')
 end
 
-local offset = (page - 1) * size
+offset = offset or (page - 1) * size
 local asked = redis.sha1hex(ARGV[1])
 
 local function read_block()
@@ -62,8 +67,11 @@ local function read_block()
       if bytes > MAX_BYTES then return no_page('invalid_query', 'the page takes over 128 MiB; ask for fewer rows') end
     end
   end
+  if not ARGV[5] then return { 'hit', state, total, ids, documents, stamp } end
   -- A member is not text, which many clients could not decode.
-  return { 'hit', state, total, ids, documents, stamp, ARGV[5] and members[#members] }
+  local has_columns = #documents > 0 and redis.call('EXISTS', base .. 'columns') == 1
+  local columns = has_columns and redis.call('HMGET', base .. 'columns', unpack(ids))
+  return { 'hit', state, total, ids, documents, stamp, members[#members], columns }
 end
 
 local hit = alive and stamp and read_block()

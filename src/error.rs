@@ -1,8 +1,14 @@
 //! The one error type. Each message names its cause and, where there is one, the remedy.
+//!
+//! It shows no type of a driver, so that upgrading one breaks no caller.
 
 use std::io;
 
+#[cfg(feature = "worker")]
 use crate::model::repair::Cause;
+#[cfg(feature = "worker")]
+use crate::mysql::error::MySqlError;
+use crate::redis::error::RedisError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -25,20 +31,19 @@ pub enum Error {
     /// A query would take more memory than it may.
     #[error("{0}")]
     TooCostly(String),
-    /// The worker must take the lease again and carry on from its checkpoint.
+    /// Something got in the way that may not be there the next time.
     #[error("{0}")]
     Interrupted(String),
     /// The worker must leave the changes that are waiting, and reconcile instead.
+    #[cfg(feature = "worker")]
+    #[doc(hidden)]
     #[error("{why}")]
     Unfollowable { why: &'static str, cause: Cause },
-    #[error("MySQL: {0}{hint}", hint = mysql_remedy(.0))]
-    MySql(#[from] sqlx::Error),
-    #[error("MySQL binlog: {0}")]
-    Binlog(#[from] mysql::Error),
-    #[error("Redis: {0}{hint}", hint = redis_remedy(.0))]
-    Redis(#[from] redis::RedisError),
-    #[error("a task failed: {0}")]
-    Task(#[from] tokio::task::JoinError),
+    #[cfg(feature = "worker")]
+    #[error(transparent)]
+    MySql(MySqlError),
+    #[error(transparent)]
+    Redis(RedisError),
     #[error("{action}: {source}")]
     Io { action: String, source: io::Error },
 }
@@ -49,33 +54,8 @@ impl Error {
     }
 }
 
-pub(crate) fn mysql_code(error: &sqlx::Error) -> Option<u16> {
-    let error = error.as_database_error()?;
-    Some(error.try_downcast_ref::<sqlx::mysql::MySqlDatabaseError>()?.number())
-}
-
-fn mysql_remedy(error: &sqlx::Error) -> &'static str {
-    match (mysql_code(error), error) {
-        (Some(1045), _) => "; check the user and password in mysql.url",
-        (Some(1044 | 1049), _) => "; check the database in mysql.url and the user's grants on it",
-        (Some(1142 | 1143 | 1227), _) => "; GRANT that right to the user (docs/setup.md lists them all)",
-        (Some(1146), _) if error.to_string().contains("facetsync_") => "; run `facetsync migrate`",
-        (Some(1290 | 1836), _) => "; mysql.url must name the primary",
-        (_, sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut) => {
-            "; check that the server is up, and the host, port, ssl-mode and ssl-ca in mysql.url"
-        }
-        _ => "",
-    }
-}
-
-fn redis_remedy(error: &redis::RedisError) -> &'static str {
-    match error.code() {
-        Some("NOAUTH" | "WRONGPASS") => "; check the user and password in redis.url",
-        Some("NOPERM") => "; docs/servers.md lists the rights that the Redis user needs",
-        Some("OOM") => "; raise maxmemory or free some memory",
-        Some("READONLY") => "; redis.url must name the primary",
-        _ if error.kind() == redis::ErrorKind::AuthenticationFailed => "; check the user and password in redis.url",
-        _ if error.is_io_error() => "; check that the server is up, and redis.url and redis.ca_file",
-        _ => "",
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Interrupted(format!("a task failed: {error}"))
     }
 }

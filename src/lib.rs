@@ -1,6 +1,6 @@
 //! Faceted search over JSON rows in MySQL, kept current in plain Redis.
 //!
-//! A [`Worker`] follows MySQL and writes the index. A [`Searcher`] reads it, and needs Redis only:
+//! A `Worker` follows MySQL and writes the index. A [`Searcher`] reads it, and needs Redis only:
 //!
 //! ```no_run
 //! # async fn example() -> facetsync::Result<()> {
@@ -11,6 +11,14 @@
 //! println!("{} rows", searcher.page("details", "7", &query).await?.total);
 //! # Ok(()) }
 //! ```
+//!
+//! A reader needs none of the Cargo features, so it can set `default-features = false`:
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `export` | `Searcher::export` |
+//! | `worker` | `Worker`, and the MySQL drivers |
+//! | `cli`, the default | both, and the binary with its HTTP server and its importer |
 //!
 //! Dependencies run one way, from top to bottom:
 //!
@@ -28,33 +36,47 @@
 //! | `columns` | pure: one tenant in memory, and the evaluator |
 //! | `query`, `model` | pure: conditions, order and replies; values, rows and diffs |
 
+// Parts of the shared modules serve only the worker or the binary.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 mod admin;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod columns;
 pub mod config;
+#[cfg(feature = "worker")]
 mod coordination;
 mod error;
+#[cfg(feature = "cli")]
 mod http;
 mod model;
+#[cfg(feature = "worker")]
 mod mysql;
 mod page_cache;
 mod query;
 mod redis;
 mod search;
+#[cfg(feature = "worker")]
 mod sync;
+#[cfg(feature = "cli")]
 mod transfer;
+#[cfg(feature = "worker")]
 mod worker;
 
 pub use tokio_util::sync::CancellationToken;
 
 pub use self::config::Config;
 pub use self::error::{Error, Result};
-#[doc(hidden)]
-pub use self::model::repair::Cause;
 pub use self::model::value::Kind;
-pub use self::query::{Facet, FacetValue, Hit, Options, OptionsQuery, Page, Query, State};
+#[cfg(feature = "worker")]
+pub use self::mysql::error::MySqlError;
+pub use self::query::{
+    Decimal, Facet, FacetValue, Hit, Options, OptionsQuery, Page, Query, State, Stats, StatsByField,
+};
+pub use self::redis::error::RedisError;
 pub use self::search::Searcher;
+#[cfg(feature = "worker")]
 pub use self::worker::Worker;
 
 /// Returns once every index is built under the searcher's settings and holds all that was committed before the call.

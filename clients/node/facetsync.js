@@ -8,7 +8,8 @@ import { setTimeout as sleep } from "node:timers/promises";
  * Sends one command: `(command) => redis.call(...command)` with ioredis,
  * `(command) => redis.sendCommand(command)` with node-redis.
  * @typedef {(command: [string, ...string[]]) => Promise<unknown>} Send
- * @typedef {{page?: number | string, page_size?: number | string, ids_only?: boolean, [member: string]: unknown}} Query
+ * @typedef {{page?: number | string, offset?: number | string, page_size?: number | string}} Paging
+ * @typedef {Paging & {ids_only?: boolean, fields?: string[], [member: string]: unknown}} Query
  * @typedef {{total: number, page: number, page_size: number, state: string, rows: {id: string, details?: unknown}[]}} Page
  * @typedef {"invalid_query" | "page_too_deep" | "index_incomplete" | "no_worker"} ErrorCode
  */
@@ -31,6 +32,26 @@ export class FacetsyncError extends Error {
  */
 export function escapeKeyPart(part) {
   return String(part).replace(/[%:{}]/g, encodeURIComponent);
+}
+
+/**
+ * The named members of a document. `outer.inner` names a nested one.
+ * @param {unknown} json
+ * @param {string[]} fields
+ * @param {string} path
+ * @returns {unknown}
+ */
+function select(json, fields, path = "") {
+  const hasMembers = (/** @type {unknown} */ value) => typeof value === "object" && value !== null;
+  if (Array.isArray(json)) return json.filter(hasMembers).map((element) => select(element, fields, path));
+  if (typeof json !== "object" || json === null) return json;
+  const members = Object.entries(json).flatMap(([key, member]) => {
+    const name = path + key.trim().normalize();
+    if (fields.includes(name)) return [[key, member]];
+    const isParent = hasMembers(member) && fields.some((field) => field.startsWith(`${name}.`));
+    return isParent ? [[key, select(member, fields, `${name}.`)]] : [];
+  });
+  return Object.fromEntries(members);
 }
 
 export class Facetsync {
@@ -57,15 +78,21 @@ export class Facetsync {
    * @param {Query} query
    * @returns {Promise<Page>}
    */
-  async page(tenant, { page = 1, page_size = 20, ids_only = false, ...listing } = {}) {
-    const key = this.key(tenant, "stamp");
-    const call = ["1", key, JSON.stringify(listing), `${page}`, `${page_size}`, ids_only ? "1" : "0"];
+  async page(tenant, { page = 1, offset = 0, page_size = 20, ids_only = false, fields, ...listing } = {}) {
+    const hasOffset = Number(offset) !== 0;
+    if (hasOffset && Number(page) > 1) throw new FacetsyncError("invalid_query", "send `page` or `offset`, not both");
+    const start = hasOffset ? `offset:${offset}` : `${page}`;
+    // Left to itself, JSON.stringify would drop a scope's missing user id, and so open the tenant.
+    const json = JSON.stringify(listing, (_, value) => value ?? null);
+    const call = ["1", this.key(tenant, "stamp"), json, start, `${page_size}`, ids_only ? "1" : "0"];
+    const details = (/** @type {string} */ text) => (fields ? select(JSON.parse(text), fields) : JSON.parse(text));
     const deadline = Date.now() + this.timeoutMs;
     for (let pause = 1; ; pause = Math.min(2 * pause, 50)) {
       const [status, detail, total, ids, documents] = await this.#runScript(call);
       if (status === "hit") {
-        const rows = ids.map((id, i) => (ids_only ? { id } : { id, details: JSON.parse(documents[i] ?? "null") }));
-        return { total, page: Number(page), page_size: Number(page_size), state: detail, rows };
+        const rows = ids.map((id, i) => (ids_only ? { id } : { id, details: details(documents[i] ?? "null") }));
+        const number = hasOffset ? Math.floor(Number(offset) / Number(page_size)) + 1 : Number(page);
+        return { total, page: number, page_size: Number(page_size), state: detail, rows };
       }
       if (status !== "miss") throw new FacetsyncError(status, detail);
       if (Date.now() >= deadline) break;

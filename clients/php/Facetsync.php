@@ -33,23 +33,30 @@ final class Facetsync
     public function page(string|int $tenant, array $query = []): array
     {
         [$page, $size] = [self::number($query['page'] ?? '', 1), self::number($query['page_size'] ?? '', 20)];
+        $offset = self::number($query['offset'] ?? '', 0);
+        if ($offset !== '0' && $page !== '1') {
+            throw new FacetsyncException('invalid_query', 'send `page` or `offset`, not both');
+        }
+        $start = $offset === '0' ? $page : "offset:$offset";
         $idsOnly = filter_var($query['ids_only'] ?? false, FILTER_VALIDATE_BOOL);
-        unset($query['page'], $query['page_size'], $query['ids_only']);
+        $fields = ($query['fields'] ?? '') === '' ? null : array_map(strval(...), (array) $query['fields']);
+        unset($query['page'], $query['offset'], $query['page_size'], $query['ids_only'], $query['fields']);
         // Otherwise a filter on a header named 0 would be encoded as a list.
         $query = is_array($query['filter'] ?? null) ? ['filter' => (object) $query['filter']] + $query : $query;
         $json = json_encode($query, JSON_UNESCAPED_UNICODE | JSON_INVALID_UTF8_SUBSTITUTE | JSON_THROW_ON_ERROR);
 
         $deadline = microtime(true) + $this->timeoutSeconds;
         for ($pause = 1000;; $pause = min(2 * $pause, 50_000)) {
-            $reply = $this->runScript($tenant, $json, $page, $size, $idsOnly ? '1' : '0');
+            $reply = $this->runScript($tenant, $json, $start, $size, $idsOnly ? '1' : '0');
             [$status, $detail, $total, $ids, $documents] = $reply;
             if ($status === 'hit') {
                 $rows = [];
                 foreach ($ids as $i => $id) {
                     $details = json_decode($documents[$i] ?? 'null', true, flags: JSON_BIGINT_AS_STRING);
+                    $details = $fields !== null && is_array($details) ? self::select($details, $fields) : $details;
                     $rows[] = $idsOnly ? ['id' => $id] : ['id' => $id, 'details' => $details];
                 }
-                $window = ['page' => (int) $page, 'page_size' => (int) $size];
+                $window = ['page' => (int) $page + intdiv((int) $offset, (int) $size), 'page_size' => (int) $size];
                 return ['total' => $total, ...$window, 'state' => $detail, 'rows' => $rows];
             }
             if ($status !== 'miss') {
@@ -90,6 +97,32 @@ final class Facetsync
     public static function escape(string $part): string
     {
         return strtr($part, ['%' => '%25', ':' => '%3A', '{' => '%7B', '}' => '%7D']);
+    }
+
+    /**
+     * The named members of a document. `outer.inner` names a nested one.
+     *
+     * @param array<mixed> $json
+     * @param array<string> $fields
+     * @return array<mixed>
+     */
+    private static function select(array $json, array $fields, string $path = ''): array
+    {
+        if ($path !== '' && array_is_list($json)) {
+            $elements = array_values(array_filter($json, is_array(...)));
+            return array_map(fn (array $element): array => self::select($element, $fields, $path), $elements);
+        }
+        $selected = [];
+        foreach ($json as $key => $member) {
+            $name = $path . trim((string) $key);
+            $isWithin = fn (string $field): bool => str_starts_with($field, "$name.");
+            if (in_array($name, $fields, true)) {
+                $selected[$key] = $member;
+            } elseif (is_array($member) && array_filter($fields, $isWithin) !== []) {
+                $selected[$key] = self::select($member, $fields, "$name.");
+            }
+        }
+        return $selected;
     }
 
     /** The script refuses whatever is not a number. */

@@ -1,7 +1,11 @@
 //! What an operator asks about an index. None of it changes the index.
 
+#[cfg(feature = "worker")]
 pub mod doctor;
+#[cfg(feature = "cli")]
 pub mod explain;
+#[cfg(feature = "cli")]
 pub mod status;
+#[cfg(feature = "worker")]
 pub mod verify;
 pub mod wait;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::error::Result;
 use crate::model::document::Flaw;
@@ -18,13 +19,13 @@ use crate::redis::{rows, sets};
 const LARGEST: usize = 10;
 const EXAMPLES: usize = 10;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct Status {
     pub indexes: Vec<IndexStatus>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct IndexStatus {
     pub name: String,
@@ -45,7 +46,7 @@ pub struct IndexStatus {
     pub largest_fields: Vec<FieldSize>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct OddRows {
     pub count: u64,
@@ -53,14 +54,14 @@ pub struct OddRows {
     pub ids: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct TenantSize {
     pub tenant: String,
     pub rows: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct FieldSize {
     pub tenant: String,

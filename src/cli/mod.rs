@@ -7,6 +7,7 @@ mod migrate;
 mod options;
 mod outbox_sql;
 mod query;
+mod query_flags;
 mod reindex;
 mod run;
 mod status;

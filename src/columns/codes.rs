@@ -40,6 +40,7 @@ impl Codes {
         for_any_width!(self, list => list.len())
     }
 
+    #[inline]
     pub fn get(&self, place: usize) -> usize {
         for_any_width!(self, list => list[place].index())
     }

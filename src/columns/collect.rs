@@ -1,14 +1,23 @@
 //! The third step of a query: counting a set of rows by the values of a field, for facets and dropdowns.
 
+use std::cmp::Reverse;
+
 use super::budget::{Budget, Exceeded};
 use super::codes::table_of;
 use super::column::Column;
 use super::order::Order;
-use super::{Columns, RowSet};
-use crate::model::Text;
+use super::{Columns, Matches, RowSet};
 use crate::model::value::Kind;
-use crate::query::filter::Filter;
-use crate::query::{Facet, FacetValue, ValueWindow};
+use crate::model::{HashSet, Text};
+use crate::query::filter::{Clause, Filter};
+use crate::query::{Facet, FacetQuery, FacetValue, StatsByField, ValueOrder, ValueWindow};
+
+/// What a query asks for besides its rows.
+#[derive(Default)]
+pub struct Collected {
+    pub facets: Vec<Facet>,
+    pub stats: StatsByField,
+}
 
 /// How many rows have the value at a place in the field's order.
 #[derive(Clone, Copy)]
@@ -18,22 +27,32 @@ struct Count {
 }
 
 impl Columns {
-    /// Each facet counts under every condition but its own field's. `rows` are those that meet them all.
-    pub fn facets(
+    /// The rows that pass the filter, their stats, and the facets, each counted without the conditions on its own field.
+    pub fn filter_and_collect(
         &self,
-        fields: &[Text],
         filter: &Filter,
-        rows: &RowSet,
+        facets: &[FacetQuery],
+        stats: &[Text],
         budget: &mut Budget,
-    ) -> Result<Vec<Facet>, Exceeded> {
-        let window = ValueWindow::default();
-        let mut facets = Vec::new();
-        for field in fields {
-            let has_own_condition = filter.fields().any(|own| own == field);
-            let rows = if has_own_condition { &self.filter(filter.without_field(field), budget)? } else { rows };
-            facets.push(self.facet(field, rows, filter, &window, budget)?);
+    ) -> Result<(Matches, Collected), Exceeded> {
+        // What no facet leaves out is evaluated once for all of them.
+        let is_faceted = |clause: &&Clause| facets.iter().any(|facet| clause.own_field() == Some(&facet.field));
+        let (faceted, shared): (Vec<_>, Vec<_>) = filter.clauses.iter().partition(is_faceted);
+        let mut matches = self.matching(shared, filter.search.as_deref(), budget)?;
+        let mut collected = Collected::default();
+        let shared_rows = (!faceted.is_empty()).then(|| matches.rows.clone());
+        matches.rows = self.meeting_all(matches.rows, faceted.iter().copied(), budget)?;
+
+        for FacetQuery { field, values, stats } in facets {
+            let others: Vec<_> = faceted.iter().copied().filter(|clause| clause.own_field() != Some(field)).collect();
+            let rows = match &shared_rows {
+                Some(rows) if others.len() < faceted.len() => &self.meeting_all(rows.clone(), others, budget)?,
+                _ => &matches.rows,
+            };
+            collected.facets.push(self.facet(field, rows, filter, values, stats, budget)?);
         }
-        Ok(facets)
+        collected.stats = self.stats(stats, &matches.rows, budget)?;
+        Ok((matches, collected))
     }
 
     /// The one field, or else each field in which a matching row has a value, in natural order.
@@ -44,13 +63,13 @@ impl Columns {
         window: &ValueWindow,
         budget: &mut Budget,
     ) -> Result<Vec<Facet>, Exceeded> {
-        let rows = self.filter(&filter.clauses, budget)?;
+        let rows = self.filter(filter, budget)?.rows;
         if let Some(field) = field {
-            return Ok(vec![self.facet(field, &rows, filter, window, budget)?]);
+            return Ok(vec![self.facet(field, &rows, filter, window, &[], budget)?]);
         }
         let mut facets = Vec::new();
         for field in self.fields.keys() {
-            let facet = self.facet(field, &rows, filter, window, budget)?;
+            let facet = self.facet(field, &rows, filter, window, &[], budget)?;
             if facet.distinct > 0 {
                 facets.push(facet);
             }
@@ -65,6 +84,7 @@ impl Columns {
         rows: &RowSet,
         filter: &Filter,
         window: &ValueWindow,
+        summed_fields: &[Text],
         budget: &mut Budget,
     ) -> Result<Facet, Exceeded> {
         budget.spend(rows.len())?;
@@ -93,10 +113,15 @@ impl Columns {
             facet.max = of_kind.last().map(|count| value_of(count).into());
         }
 
+        if window.order == ValueOrder::Count {
+            counts.sort_by_key(|count| Reverse(count.rows));
+        }
         let chosen = filter.chosen_values(field).filter_map(|value| dictionary.find(value));
-        for count in listed(&counts, window, chosen.map(|code| order.place_of(code as usize))) {
-            budget.add_to_reply(size_of::<FacetValue>() + value_of(&count).len())?;
-            facet.values.push(FacetValue { value: value_of(&count).into(), count: count.rows.into() });
+        let listed = listed(&counts, window, chosen.map(|code| order.place_of(code as usize) as u32).collect());
+        let codes: Vec<_> = listed.iter().map(|count| order.item_at(count.place as usize)).collect();
+        for (count, stats) in listed.iter().zip(self.stats_by_group(summed_fields, rows, column, &codes, budget)?) {
+            budget.add_to_reply(size_of::<FacetValue>() + value_of(count).len())?;
+            facet.values.push(FacetValue { value: value_of(count).into(), count: count.rows.into(), stats });
         }
         Ok(facet)
     }
@@ -135,14 +160,12 @@ fn commonest_kind<'a, 'b>(counts: &'a [Count], value_of: impl Fn(&Count) -> &'b 
 }
 
 /// The counts within the window. The first window also lists the chosen values that lie past it.
-fn listed(counts: &[Count], window: &ValueWindow, chosen_places: impl Iterator<Item = usize>) -> Vec<Count> {
+fn listed(counts: &[Count], window: &ValueWindow, chosen_places: HashSet<u32>) -> Vec<Count> {
     let from_offset = &counts[window.offset.min(counts.len())..];
     let (within, past) = from_offset.split_at(window.limit.min(from_offset.len()));
     let mut listed = within.to_vec();
     if window.offset == 0 {
-        let find = |place: usize| past.binary_search_by_key(&place, |count| count.place as usize).ok();
-        listed.extend(chosen_places.filter_map(find).map(|found| past[found]));
-        listed[within.len()..].sort_unstable_by_key(|count| count.place);
+        listed.extend(past.iter().filter(|count| chosen_places.contains(&count.place)).take(chosen_places.len()));
     }
     listed
 }

@@ -200,9 +200,15 @@ impl Column {
     }
 
     pub fn values_of(&self, row: usize) -> impl Iterator<Item = &str> {
-        self.cells_of(row).map(|cell| self.dictionary.value(self.codes.get(cell)))
+        self.codes_of(row).map(|code| self.dictionary.value(code))
     }
 
+    #[inline]
+    pub fn codes_of(&self, row: usize) -> impl Iterator<Item = usize> {
+        self.cells_of(row).map(|cell| self.codes.get(cell))
+    }
+
+    #[inline]
     fn cells_of(&self, row: usize) -> Range<usize> {
         match &self.layout {
             Layout::Dense { filled, .. } => row..row + usize::from(filled.contains(row)),

@@ -1,4 +1,4 @@
-//! The distinct values of a field. Their order and their folded text are worked out when first needed.
+//! The distinct values of a field. Their order, folded text, sounds and amounts are worked out when first needed.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -9,12 +9,14 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 use super::budget::{Budget, Exceeded};
+use super::bytes_of;
 use super::derived::{Derived, Extent};
 use super::folded::FoldedValues;
 use super::order::Order;
 use super::strings::Strings;
+use super::words::{self, CodesByGrade, Sounds};
 use crate::model::pattern::Pattern;
-use crate::model::value::{KeyRange, ValueRules};
+use crate::model::value::{Amount, KeyRange, ValueRules, Word};
 use crate::query::filter::Test;
 
 /// A value's number in its dictionary.
@@ -33,6 +35,8 @@ pub struct Dictionary {
     hasher: RandomState,
     order: Derived<Order>,
     folded: FoldedValues,
+    sounds: Derived<Sounds>,
+    amounts: Derived<Vec<Amount>>,
 }
 
 impl Dictionary {
@@ -116,8 +120,33 @@ impl Dictionary {
         self.folded.matching(&self.values, pattern, budget)
     }
 
+    pub fn holding(&self, word: &Word, budget: &mut Budget) -> Result<CodesByGrade, Exceeded> {
+        let texts = self.folded.texts(&self.values, budget)?;
+        words::find(word, &texts, &self.sounds, budget)
+    }
+
+    /// By code.
+    pub fn amounts(&self, budget: &mut Budget) -> Result<Arc<Vec<Amount>>, Exceeded> {
+        self.amounts.covering(self.len(), |amounts| {
+            budget.spend(KEY_WORK * (self.len() - amounts.len()))?;
+            amounts.extend((amounts.len()..self.len()).map(|code| Amount::of(self.value(code))));
+            Ok(())
+        })
+    }
+
     pub fn bytes(&self) -> usize {
-        self.values.bytes() + self.codes.allocation_size() + self.order.bytes() + self.folded.bytes()
+        let derived = self.order.bytes() + self.folded.bytes() + self.sounds.bytes() + self.amounts.bytes();
+        self.values.bytes() + self.codes.allocation_size() + derived
+    }
+}
+
+impl Extent for Vec<Amount> {
+    fn covered(&self) -> usize {
+        self.len()
+    }
+
+    fn bytes(&self) -> usize {
+        bytes_of(self)
     }
 }
 

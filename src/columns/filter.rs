@@ -1,60 +1,92 @@
 //! The first step of a query: from conditions to a set of rows.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::budget::{Budget, Exceeded};
 use super::derived::Extent;
 use super::dictionary::{KEY_WORK, KEY_WORK_PER_BYTE};
-use super::{Columns, RowSet, RowState};
+use super::{Columns, Matches, RowSet, RowState};
 use crate::model::row::{IdKind, IndexSchema, StoredRow};
 use crate::model::value::{Bound, fold_into};
-use crate::query::filter::{Clause, Test};
+use crate::query::filter::{Clause, Condition, Filter, Test};
+use crate::query::search::Search;
 
 /// What any clause costs besides its rows, in the units of [`Budget`].
 const CLAUSE_WORK: usize = 100;
 const ID_WORK: usize = 50;
 
 impl Columns {
-    /// The rows that meet all the clauses.
-    pub fn filter<'a>(
+    pub fn filter(&self, filter: &Filter, budget: &mut Budget) -> Result<Matches, Exceeded> {
+        self.matching(&filter.clauses, filter.search.as_deref(), budget)
+    }
+
+    /// Those of `rows` that exist and pass the filter, by their places in that list.
+    pub fn matching_among(
+        rows: &[StoredRow],
+        schema: Arc<IndexSchema>,
+        filter: &Filter,
+        budget: &mut Budget,
+    ) -> Result<Matches, Exceeded> {
+        let mut columns = Self::of_fields(schema, (!filter.reads_every_field()).then(|| filter.fields()));
+        columns.extend(rows.iter().map(|(id, copy)| (id, RowState::of_copy(copy))));
+        columns.filter(filter, budget)
+    }
+
+    pub(super) fn matching<'a>(
         &self,
+        clauses: impl IntoIterator<Item = &'a Clause>,
+        search: Option<&Search>,
+        budget: &mut Budget,
+    ) -> Result<Matches, Exceeded> {
+        let mut rows = self.stored.clone();
+        rows.difference_with(&self.passed_over);
+        let rows = self.meeting_all(rows, clauses, budget)?;
+        match search {
+            Some(search) => self.search(rows, search, budget),
+            None => Ok(Matches { rows, by_grade: self.by_grade.clone() }),
+        }
+    }
+
+    /// Those of the rows that meet all the clauses.
+    pub(super) fn meeting_all<'a>(
+        &self,
+        mut rows: RowSet,
         clauses: impl IntoIterator<Item = &'a Clause>,
         budget: &mut Budget,
     ) -> Result<RowSet, Exceeded> {
-        let mut rows = self.stored.clone();
-        rows.difference_with(&self.passed_over);
         for clause in clauses {
             if rows.is_clear() {
                 break;
             }
             budget.spend(CLAUSE_WORK)?;
-            let (passing, negated) = match clause {
-                Clause::Field { name, test, negated } => (self.with_value(&rows, name, test, budget)?, *negated),
-                Clause::Id { test, negated } => (self.with_id(&rows, test, budget)?, *negated),
+            rows = match clause {
+                Clause::Field(name, condition) => {
+                    meeting(&rows, condition, &mut |rows, test| self.with_value(rows, name, test, budget))?
+                }
+                Clause::Id(condition) => meeting(&rows, condition, &mut |rows, test| self.with_id(rows, test, budget))?,
                 Clause::OrderValue(range) => {
                     budget.spend(rows.len())?;
-                    (keep(&rows, |row| Ok(range.contains(self.scores[row])))?, false)
+                    keep(&rows, |row| Ok(range.contains(self.scores[row])))?
                 }
+                Clause::Any(alternatives) => self.meeting_any(&rows, alternatives, budget)?,
+                Clause::Scope(clauses) => self.meeting_all(rows, clauses, budget)?,
             };
-            if negated {
-                rows.difference_with(&passing);
-            } else {
-                rows = passing;
-            }
         }
         Ok(rows)
     }
 
-    /// The places in `rows` of those that exist and meet all the clauses.
-    pub fn matching_among(
-        rows: &[StoredRow],
-        schema: Arc<IndexSchema>,
-        clauses: &[Clause],
+    fn meeting_any(
+        &self,
+        rows: &RowSet,
+        alternatives: &[Vec<Clause>],
         budget: &mut Budget,
     ) -> Result<RowSet, Exceeded> {
-        let mut columns = Self::of_fields(schema, clauses.iter().filter_map(Clause::field));
-        columns.extend(rows.iter().map(|(id, copy)| (id, RowState::of_copy(copy))));
-        columns.filter(clauses, budget)
+        let mut found = RowSet::with_capacity(rows.len());
+        for clauses in alternatives {
+            found.union_with(&self.meeting_all(rows.clone(), clauses, budget)?);
+        }
+        Ok(found)
     }
 
     /// Those of the rows that have a value in the field that passes the test.
@@ -119,6 +151,25 @@ impl Columns {
         found.intersect_with(rows);
         found
     }
+}
+
+/// Those of the rows that meet the condition. `passing` gives those that pass one of its tests.
+fn meeting(
+    rows: &RowSet,
+    condition: &Condition,
+    passing: &mut impl FnMut(&RowSet, &Test) -> Result<RowSet, Exceeded>,
+) -> Result<RowSet, Exceeded> {
+    let negated = match condition {
+        Condition::Passes(test) => return passing(rows, test),
+        Condition::Not(negated) => negated,
+    };
+    let mut meeting_all = Cow::Borrowed(rows);
+    for condition in negated {
+        meeting_all = Cow::Owned(meeting(&meeting_all, condition, passing)?);
+    }
+    let mut others = rows.clone();
+    others.difference_with(&meeting_all);
+    Ok(others)
 }
 
 /// Tests the rows one by one.

@@ -1,5 +1,6 @@
 //! A dictionary's values in their folded form, and the search for a pattern among them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
@@ -13,7 +14,7 @@ use crate::model::pattern::{Pattern, Required};
 use crate::model::value::fold_into;
 
 /// Stands on both sides of each folded value, so that one search can ask for a start or an end. Folding never gives it.
-const EDGE: char = '\n';
+pub const EDGE: char = '\n';
 /// Fewer values than this are searched about as fast as they could be looked up.
 const MANY_VALUES: usize = 10_000;
 
@@ -25,9 +26,16 @@ const SEARCHED_BYTES_PER_WORK: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct FoldedValues {
-    texts: Derived<Strings>,
+    texts: Derived<FoldedTexts>,
     /// By their bytes, for patterns that start with a literal, as those of type-ahead do.
     order: Derived<Order>,
+}
+
+#[derive(Clone, Default)]
+pub struct FoldedTexts {
+    /// Each between its edges.
+    strings: Strings,
+    has_other_than_ascii: bool,
 }
 
 impl FoldedValues {
@@ -37,15 +45,15 @@ impl FoldedValues {
         let required = pattern.required();
         let needle = required.as_ref().map(needle_for).unwrap_or_default();
         let is_prefix = required.is_some_and(|required| required.is_at_start);
-        let looked_up = if is_prefix { self.starting_with(&texts, &needle, budget)? } else { None };
+        let looked_up = if is_prefix { self.starting_with(&texts.strings, &needle, budget)? } else { None };
         let candidates = match looked_up {
             Some(candidates) => candidates,
-            None => containing(&texts, &needle, budget)?,
+            None => texts.containing(&needle, budget)?,
         };
 
         let mut codes = Vec::new();
         for code in candidates {
-            let text = texts.get(code as usize).trim_matches(EDGE);
+            let text = texts.get(code as usize);
             budget.spend(TEST_WORK + pattern.work_for(text))?;
             if pattern.matches(text) {
                 codes.push(code);
@@ -54,16 +62,18 @@ impl FoldedValues {
         Ok(codes)
     }
 
-    fn texts(&self, values: &Strings, budget: &mut Budget) -> Result<Arc<Strings>, Exceeded> {
+    pub fn texts(&self, values: &Strings, budget: &mut Budget) -> Result<Arc<FoldedTexts>, Exceeded> {
         self.texts.covering(values.len(), |texts| {
-            budget.spend(FOLD_WORK_PER_BYTE * values.bytes_from(texts.len()))?;
-            for code in texts.len()..values.len() {
-                texts.push_with(|text| {
+            let first_new = texts.covered();
+            budget.spend(FOLD_WORK_PER_BYTE * values.bytes_from(first_new))?;
+            for code in first_new..values.len() {
+                texts.strings.push_with(|text| {
                     text.push(EDGE);
                     fold_into(values.get(code), text);
                     text.push(EDGE);
                 });
             }
+            texts.has_other_than_ascii |= !texts.all()[texts.strings.start_of(first_new)..].is_ascii();
             Ok(())
         })
     }
@@ -93,21 +103,56 @@ impl FoldedValues {
     }
 }
 
-/// Searches all the texts at once.
-fn containing(texts: &Strings, needle: &str, budget: &mut Budget) -> Result<Vec<Code>, Exceeded> {
-    let all = texts.text().as_bytes();
-    budget.spend(TEST_WORK + all.len() / SEARCHED_BYTES_PER_WORK)?;
-    let finder = Finder::new(needle);
-    let mut codes = Vec::new();
-    let mut next = 0;
-    while next < texts.len() {
-        let start = texts.start_of(next);
-        let Some(found) = finder.find(&all[start..]) else { break };
-        let code = texts.place_at(start + found, next);
-        codes.push(code as Code);
-        next = code + 1;
+impl FoldedTexts {
+    pub fn get(&self, code: usize) -> &str {
+        self.strings.get(code).trim_matches(EDGE)
     }
-    Ok(codes)
+
+    /// One after the other, with their edges.
+    pub fn all(&self) -> &str {
+        self.strings.text()
+    }
+
+    pub fn is_ascii(&self) -> bool {
+        !self.has_other_than_ascii
+    }
+
+    fn containing(&self, needle: &str, budget: &mut Budget) -> Result<Vec<Code>, Exceeded> {
+        let mut codes = Vec::new();
+        self.search(needle, budget, |code, _| {
+            codes.push(code);
+            true
+        })?;
+        Ok(codes)
+    }
+
+    /// Searches all the texts at once. `settles` is told each place of the needle in [`Self::all`] with the code of its
+    /// value, until it returns true for that value.
+    pub fn search(
+        &self,
+        needle: &str,
+        budget: &mut Budget,
+        mut settles: impl FnMut(Code, Range<usize>) -> bool,
+    ) -> Result<(), Exceeded> {
+        if self.is_ascii() && !needle.is_ascii() {
+            return Ok(());
+        }
+        let all = self.all().as_bytes();
+        budget.spend(TEST_WORK + all.len() / SEARCHED_BYTES_PER_WORK)?;
+        let finder = Finder::new(needle);
+        let mut code = 0;
+        let mut from = 0;
+        while from < all.len()
+            && let Some(found) = finder.find(&all[from..])
+        {
+            budget.spend(TEST_WORK)?;
+            let start = from + found;
+            code = self.strings.place_at(start, code);
+            let is_settled = settles(code as Code, start..start + needle.len());
+            from = if is_settled { self.strings.start_of(code + 1) } else { start + 1 };
+        }
+        Ok(())
+    }
 }
 
 fn needle_for(required: &Required<'_>) -> String {
@@ -118,12 +163,12 @@ fn needle_for(required: &Required<'_>) -> String {
     needle
 }
 
-impl Extent for Strings {
+impl Extent for FoldedTexts {
     fn covered(&self) -> usize {
-        self.len()
+        self.strings.len()
     }
 
     fn bytes(&self) -> usize {
-        self.bytes()
+        self.strings.bytes()
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Rows get dense numbers. A field is a [`Column`]: a dictionary of its distinct values, and a small code for each row.
 //! A query is three steps: [`filter`] tests the dictionaries and turns codes into a set of rows, [`rank`] puts the first
-//! of those in order, and [`collect`] counts them by value.
+//! of those in order, and [`collect`] counts them by value and adds them up.
 //!
 //! Columns only grow. A changed row is added again under a new number, and its old number leaves the set of stored
 //! rows. So whatever has been worked out about a row or a value stays true, and is extended rather than redone.
@@ -18,26 +18,32 @@ mod folded;
 mod order;
 mod postings;
 mod rank;
+mod search;
 mod staging;
 mod strings;
+mod sums;
 #[cfg(test)]
 mod tests;
+mod words;
 
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::budget::{Budget, Exceeded};
+pub use self::collect::Collected;
 use self::column::Column;
 use self::derived::Extent;
 use self::order::Order;
 pub use self::rank::Window;
+pub use self::search::Matches;
 use self::staging::Staging;
 use self::strings::Strings;
 use crate::model::Text;
-use crate::model::row::{Id, IndexSchema, Row, RowCopy};
+use crate::model::row::{Id, IndexSchema, Row, RowCopy, StoredRow};
 use crate::model::terms::TermSink;
 
 /// A set of row numbers.
@@ -79,11 +85,13 @@ pub struct Columns {
     stored: RowSet,
     /// Rows that exist but were added without their cells. No query finds them.
     passed_over: RowSet,
+    /// As in [`Matches`], from a search that was made before the rows were added without the searched fields.
+    by_grade: Vec<RowSet>,
     fields: Fields,
     takes_new_fields: bool,
 }
 
-/// Stands for a document: it tells how large a page is, and whether what is fetched is what was evaluated.
+/// Stands for what a reply shows of a row: it tells how large a page is, and whether what is fetched is what was evaluated.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Digest {
     pub bytes: u32,
@@ -91,8 +99,9 @@ pub struct Digest {
 }
 
 impl Digest {
-    pub fn of(json: &[u8]) -> Self {
-        Self { bytes: json.len() as u32, checksum: xxhash_rust::xxh3::xxh3_64(json) as u32 }
+    pub fn of(json: &[u8], columns: &[u8]) -> Self {
+        let checksum = xxh3_64(json) ^ xxh3_64(columns).rotate_left(1);
+        Self { bytes: (json.len() + columns.len()) as u32, checksum: checksum as u32 }
     }
 }
 
@@ -107,13 +116,15 @@ impl Columns {
             digests: Vec::new(),
             stored: RowSet::new(),
             passed_over: RowSet::new(),
+            by_grade: Vec::new(),
             fields: IndexMap::default(),
             takes_new_fields: true,
         }
     }
 
-    /// Columns for these fields only.
-    pub fn of_fields<'a>(schema: Arc<IndexSchema>, fields: impl IntoIterator<Item = &'a str>) -> Self {
+    /// Columns for these fields only; nothing stands for every field.
+    pub fn of_fields<'a>(schema: Arc<IndexSchema>, fields: Option<impl IntoIterator<Item = &'a str>>) -> Self {
+        let Some(fields) = fields else { return Self::new(schema) };
         let fields = fields.into_iter().map(|field| (field.into(), Some(Column::default()))).collect();
         Self { fields, takes_new_fields: false, ..Self::new(schema) }
     }
@@ -131,7 +142,7 @@ impl Columns {
             let (score, digest) = match state {
                 RowState::Stored(copy) => {
                     copy.read_terms(&self.schema.fields, &mut staging);
-                    (copy.score, Digest::of(&copy.json))
+                    (copy.score, Digest::of(&copy.json, &copy.columns))
                 }
                 RowState::Parsed(parsed) => {
                     parsed.terms.iter().for_each(|(field, value)| staging.push(field, value));
@@ -150,6 +161,19 @@ impl Columns {
             self.stored.set(row, !matches!(state, RowState::Gone));
         }
         staging.finish();
+    }
+
+    /// Adds rows like [`Self::extend`], but keeps the cells and the grades of the `matches` among them only.
+    pub fn extend_with_matches(&mut self, rows: &[StoredRow], matches: &Matches) {
+        let first = self.added_count();
+        self.extend(rows.iter().enumerate().map(|(place, (id, copy))| match copy {
+            Some(_) if !matches.rows.contains(place) => (id, RowState::PassedOver),
+            _ => (id, RowState::of_copy(copy)),
+        }));
+        self.by_grade.resize(self.by_grade.len().max(matches.by_grade.len()), RowSet::new());
+        for (all, added) in self.by_grade.iter_mut().zip(&matches.by_grade) {
+            added.ones().for_each(|place| all.grow_and_insert(first + place));
+        }
     }
 
     /// Makes the rows added so far replace the earlier states of their ids. Ranking needs it; filtering does not.
@@ -215,7 +239,8 @@ impl Columns {
             size_of::<(u64, Text, Option<Column>)>() + name.len() + column.as_ref().map_or(0, Column::bytes)
         };
         let row_bytes = self.ids.bytes() + self.by_id.bytes() + bytes_of(&self.scores) + bytes_of(&self.digests);
-        let set_bytes = (self.stored.len() + self.passed_over.len()) / 8;
+        let sets = [&self.stored, &self.passed_over].into_iter().chain(&self.by_grade);
+        let set_bytes: usize = sets.map(|set| set.len() / 8).sum();
         size_of::<Self>() + row_bytes + set_bytes + self.fields.iter().map(field_bytes).sum::<usize>()
     }
 

@@ -50,15 +50,20 @@ impl Strings {
 
     /// The string that holds this byte of [`Self::text`], which is known not to lie before the string at `from`.
     pub fn place_at(&self, offset: usize, from: usize) -> usize {
-        // It is mostly near, so the search widens from there.
-        let mut width = 1;
-        while from + width < self.len() && self.ends[from + width] <= offset {
-            width *= 2;
-        }
-        from + self.ends[from..self.len().min(from + width)].partition_point(|&end| end <= offset)
+        place_at(&self.ends, offset, from)
     }
 
     pub fn bytes(&self) -> usize {
         self.text.len() + bytes_of(&self.ends)
     }
+}
+
+/// The item that holds this offset, given where each item ends. It is known not to lie before the item at `from`.
+pub fn place_at(ends: &[usize], offset: usize, from: usize) -> usize {
+    // It is mostly near, so the search widens from there.
+    let mut width = 1;
+    while from + width < ends.len() && ends[from + width] <= offset {
+        width *= 2;
+    }
+    from + ends[from..ends.len().min(from + width)].partition_point(|&end| end <= offset)
 }

@@ -37,7 +37,11 @@ impl FieldRules {
         any_matches(&self.excluded, field)
     }
 
-    fn is_reserved(&self, field: &str) -> bool {
+    pub fn is_searchable(&self, field: &str) -> bool {
+        !self.is_unindexed(field) && !self.is_excluded(field)
+    }
+
+    pub fn is_reserved(&self, field: &str) -> bool {
         self.reserved.iter().any(|reserved| reserved == field)
     }
 }
@@ -152,13 +156,14 @@ impl<'a, S: TermSink> Walk<'a, S> {
         }
     }
 
-    fn scalar<E: de::Error>(&mut self, stored: &(impl Serialize + ?Sized), value: &str) -> Result<(), E> {
+    fn scalar<E: de::Error>(&mut self, stored: &(impl Serialize + ?Sized), text: &str) -> Result<(), E> {
         self.write(stored);
-        self.add_term(value)
+        self.add_term(text)
     }
 
-    fn add_term<E: de::Error>(&mut self, value: &str) -> Result<(), E> {
+    fn add_term<E: de::Error>(&mut self, text: &str) -> Result<(), E> {
         self.require_object()?;
+        let value = &*normalize(text);
         if !value.is_empty() && !self.rules.is_unindexed(&self.field) && !self.rules.is_reserved(&self.field) {
             self.terms.push(&self.field, value);
             self.term_count += 1;
@@ -247,7 +252,7 @@ impl<'de, S: TermSink> Visitor<'de> for &mut Walk<'_, S> {
     }
 
     fn visit_str<E: de::Error>(self, value: &str) -> Result<(), E> {
-        self.scalar(value, &normalize(value))
+        self.scalar(value, value)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<(), A::Error> {

@@ -61,6 +61,7 @@ fn first_distinct(tenants: impl IntoIterator<Item = Tenant>, at_most: usize) -> 
 /// Why a repair is needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 pub enum Cause {
     FirstBuild,
     Requested,

@@ -140,6 +140,9 @@ pub struct IndexSchema {
     pub has_order_column: bool,
     pub has_columns: bool,
     pub fields: FieldRules,
+    /// The fields of the indexed columns that hold numbers.
+    #[serde(default)]
+    pub number_columns: Vec<Text>,
     #[serde(default)]
     pub values: ValueRules,
     /// Whether commits are noted in the change log. Those of release 0.1 were not.
@@ -151,6 +154,26 @@ impl IndexSchema {
     /// The order value of a row where there is no order column.
     pub fn implied_score(&self, id: &str) -> f64 {
         if self.ids == IdKind::Text { 0.0 } else { id.parse().unwrap_or(0.0) }
+    }
+
+    /// The fields of the indexed columns whose values are stored.
+    pub fn column_fields(&self) -> impl Iterator<Item = &Text> {
+        self.fields.reserved.iter().filter(|field| self.fields.is_searchable(field))
+    }
+}
+
+/// The stored parts of a row that a reply shows.
+#[derive(Clone, Debug)]
+pub struct Content {
+    pub json: Vec<u8>,
+    /// As in [`Row::columns`].
+    pub columns: Vec<u8>,
+}
+
+impl Content {
+    /// Each field with its value. A damaged copy has none.
+    pub fn read_columns(columns: &[u8]) -> Vec<(Text, Text)> {
+        if columns.is_empty() { Vec::new() } else { serde_json::from_slice(columns).unwrap_or_default() }
     }
 }
 
@@ -166,12 +189,13 @@ pub struct RowCopy {
 impl RowCopy {
     pub fn read_terms(&self, rules: &FieldRules, sink: &mut impl TermSink) {
         read_copy(&self.json, rules, sink);
-        if self.columns.is_empty() {
-            return;
-        }
-        for (field, value) in serde_json::from_slice::<Vec<(Text, Text)>>(&self.columns).unwrap_or_default() {
+        for (field, value) in Content::read_columns(&self.columns) {
             sink.push(&field, &value);
         }
+    }
+
+    pub fn into_content(self) -> Content {
+        Content { json: self.json, columns: self.columns }
     }
 }
 

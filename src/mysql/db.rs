@@ -9,7 +9,8 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Execute, Executor, MySql, 
 
 use super::url::MySqlUrl;
 use crate::config::Config;
-use crate::error::{Error, Result, mysql_code};
+use crate::error::{Error, Result};
+use crate::mysql::error::{MySqlError, mysql_code};
 
 pub const WORKER_TABLES: [&str; 5] =
     ["facetsync_leases", "facetsync_checkpoints", "facetsync_tenants", "facetsync_requests", "facetsync_outbox"];
@@ -101,7 +102,7 @@ impl Db {
     }
 
     pub async fn select_one(&self, sql: impl Into<String>) -> Result<TextRow> {
-        self.select(sql).await?.into_iter().next().ok_or(Error::MySql(sqlx::Error::RowNotFound))
+        self.select(sql).await?.into_iter().next().ok_or(sqlx::Error::RowNotFound.into())
     }
 
     /// A global variable; nothing where this server has none of that name.
@@ -121,7 +122,7 @@ impl Db {
                 "INSERT INTO {table} SELECT * FROM {table} WHERE FALSE; UPDATE {table} SET prefix = '' WHERE FALSE; DELETE FROM {table} WHERE FALSE"
             );
             match self.select(nothing).await {
-                Err(Error::MySql(error)) if mysql_code(&error) == Some(1142) => {
+                Err(Error::MySql(MySqlError(error))) if mysql_code(&error) == Some(1142) => {
                     let schema = identifier(self.schema());
                     return Err(Error::Setup(format!(
                         "MySQL: {error}; run GRANT SELECT, INSERT, UPDATE, DELETE ON {schema}.{table} TO the user"

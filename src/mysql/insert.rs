@@ -7,6 +7,7 @@ use super::db::{Db, identifier, string};
 use super::table::Table;
 use crate::error::{Error, Result};
 use crate::model::row::{MAX_TENANT_BYTES, SINGLE_TENANT};
+use crate::mysql::error::mysql_code;
 
 /// Dropping it without [`Self::commit`] adds nothing.
 pub struct Insertion {
@@ -52,7 +53,7 @@ impl Insertion {
     pub async fn add(&mut self, documents: &[String]) -> Result<()> {
         let sql = [self.head.clone(), vec![self.row.as_str(); documents.len()].join(",")].concat();
         let insert = documents.iter().fold(sqlx::query(AssertSqlSafe(sql)), |insert, document| insert.bind(document));
-        insert.execute(&mut *self.transaction).await.map(drop).map_err(|error| match crate::error::mysql_code(&error) {
+        insert.execute(&mut *self.transaction).await.map(drop).map_err(|error| match mysql_code(&error) {
             Some(1364) => Error::Invalid(format!("MySQL: {error}; give it one with --set COLUMN=VALUE")),
             _ => error.into(),
         })

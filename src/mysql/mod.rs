@@ -4,6 +4,7 @@ pub mod binlog;
 pub mod cascade;
 pub mod column;
 pub mod db;
+pub mod error;
 pub mod feed;
 pub mod insert;
 pub mod outbox;

@@ -99,6 +99,7 @@ impl Table {
 
         let patterns = |patterns: &[String]| patterns.iter().map(|pattern| Pattern::new(pattern)).collect();
         let mut fields: Vec<(Text, usize)> = config.columns.iter().map(field).collect::<Result<_>>()?;
+        let numbers = fields.iter().filter(|(_, place)| columns[*place].kind.is_number());
         let schema = IndexSchema {
             ids: match columns[id].kind {
                 Kind::Integer { unsigned: true, .. } => IdKind::Unsigned,
@@ -112,10 +113,11 @@ impl Table {
                 excluded: patterns(&config.exclude_fields),
                 reserved: fields.iter().map(|(name, _)| name.clone()).collect(),
             },
+            number_columns: numbers.map(|(name, _)| name.clone()).collect(),
             values: config.value_rules()?,
             has_change_log: true,
         };
-        fields.retain(|(name, _)| !schema.fields.is_excluded(name) && !schema.fields.is_unindexed(name));
+        fields.retain(|(name, _)| schema.fields.is_searchable(name));
         Ok(Self {
             config: config.clone(),
             id,

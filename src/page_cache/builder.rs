@@ -185,8 +185,9 @@ impl Builder {
 
 fn listing_of(request: &PageRequest) -> Result<Arc<Listing>> {
     let query = Query::from_slice(request.query.as_bytes())?;
-    if query.page > 1 || query.after.is_some() || !query.facets.is_empty() {
-        return Err(Error::Invalid("`page`, `after` and `facets` cannot be in the page script's query".into()));
+    if query.offset > 0 || query.after.is_some() || query.shown.is_some() || query.collects() {
+        let members = "`page`, `offset`, `after`, `fields`, `facets` and `stats`";
+        return Err(Error::Invalid(format!("{members} cannot be in the page script's query")));
     }
     Ok(query.listing)
 }

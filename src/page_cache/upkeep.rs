@@ -15,7 +15,6 @@ use crate::columns::{Budget, Columns, Exceeded, RowState};
 use crate::model::diff::Delta;
 use crate::model::row::IndexSchema;
 use crate::model::{HashMap, HashSet, Text};
-use crate::query::filter::Clause;
 use crate::query::order::{Member, Sort};
 
 /// Upkeep may cost about as much as writing the rows does, in the units of [`Budget`] for each unit of their weight.
@@ -29,8 +28,32 @@ const MATCH_WORK: usize = 30;
 #[derive(Default)]
 pub struct Blocks {
     blocks: IndexMap<Text, Block, RandomState>,
-    /// The fields that any block reads. While this is known, the blocks that are cheapest to keep come first.
-    fields: Option<HashSet<Text>>,
+    /// While this is known, the blocks that are cheapest to keep come first.
+    read: Option<ReadFields>,
+}
+
+/// The fields that any block reads.
+enum ReadFields {
+    Every,
+    Only(HashSet<Text>),
+}
+
+impl ReadFields {
+    fn of<'a>(blocks: impl Iterator<Item = &'a Block>) -> Self {
+        let mut all = HashSet::default();
+        for block in blocks {
+            let Some(fields) = block.listing.fields() else { return Self::Every };
+            all.extend(fields.map(Text::new));
+        }
+        Self::Only(all)
+    }
+
+    fn names(&self) -> Option<impl Iterator<Item = &str>> {
+        match self {
+            Self::Every => None,
+            Self::Only(fields) => Some(fields.iter().map(Text::as_str)),
+        }
+    }
 }
 
 impl Blocks {
@@ -47,12 +70,12 @@ impl Blocks {
     }
 
     pub fn insert(&mut self, name: Text, block: Block) {
-        self.fields = None;
+        self.read = None;
         self.blocks.insert(name, block);
     }
 
     pub fn remove(&mut self, name: &str) {
-        self.fields = None;
+        self.read = None;
         self.blocks.swap_remove(name);
     }
 
@@ -63,11 +86,11 @@ impl Blocks {
         schema: &Arc<IndexSchema>,
         budget: &mut Budget,
     ) -> (Vec<(Text, Edit)>, Vec<Text>) {
-        let fields = self.fields.get_or_insert_with(|| {
-            self.blocks.sort_by_cached_key(|_, block| block.listing.filter.clauses.first().map(Clause::cost));
-            self.blocks.values().flat_map(|block| block.listing.fields()).map(Text::new).collect()
+        let read = self.read.get_or_insert_with(|| {
+            self.blocks.sort_by_cached_key(|_, block| block.listing.filter.cost());
+            ReadFields::of(self.blocks.values())
         });
-        let mut changed = ChangedRows::new(deltas, schema, fields.iter().map(Text::as_str));
+        let mut changed = ChangedRows::new(deltas, schema, read.names());
         let mut edits = Vec::new();
         let mut too_costly = Vec::new();
         for (name, block) in &mut self.blocks {
@@ -132,12 +155,12 @@ impl Allowance {
 /// Each row of a commit twice: as it was under an even number, and as it is under the next.
 struct ChangedRows {
     columns: Columns,
-    /// Blocks share few sorts, so a row's member is written once for each.
-    members: HashMap<Sort, Vec<Option<Member>>>,
+    /// Blocks share few sorts, so a row's member is written once for each sort and grade.
+    members: HashMap<Sort, Vec<Option<(u8, Member)>>>,
 }
 
 impl ChangedRows {
-    fn new<'a>(deltas: &[Delta], schema: &Arc<IndexSchema>, fields: impl Iterator<Item = &'a str>) -> Self {
+    fn new<'a>(deltas: &[Delta], schema: &Arc<IndexSchema>, fields: Option<impl Iterator<Item = &'a str>>) -> Self {
         let mut columns = Columns::of_fields(schema.clone(), fields);
         let states = deltas.iter().flat_map(|Delta { id, old, new }| [(id, old), (id, new)]);
         columns.extend(states.map(|(id, row)| (id, RowState::of_row(row))));
@@ -148,24 +171,29 @@ impl ChangedRows {
     fn apply_to(&mut self, block: &mut Block, budget: &mut Budget) -> Result<Option<Edit>, Exceeded> {
         let Self { columns, members } = self;
         let sort = &block.listing.sort;
-        let matching = columns.filter(&block.listing.filter.clauses, budget)?;
-        if matching.is_clear() {
+        let matches = columns.filter(&block.listing.filter, budget)?;
+        if matches.rows.is_clear() {
             return Ok(None);
         }
-        budget.spend(MATCH_WORK * matching.count_ones(..))?;
+        budget.spend(MATCH_WORK * matches.count())?;
         let members = members.entry(sort.clone()).or_insert_with(|| vec![None; columns.added_count()]);
 
         let mut edit = Edit::default();
         let mut total = block.total;
-        for row in matching.ones() {
+        for row in matches.rows.ones() {
             let other_state = row ^ 1;
-            if matching.contains(other_state) && columns.have_one_key(row, other_state, sort) {
+            let grade = matches.grade_of(row);
+            let keeps_its_place = matches.rows.contains(other_state)
+                && matches.grade_of(other_state) == grade
+                && columns.have_equal_keys(row, other_state, sort);
+            if keeps_its_place {
                 continue;
             }
-            let member = match &mut members[row] {
-                Some(member) => member,
-                unknown => unknown.insert(columns.member(row, sort, budget)?),
+            let member = match members[row].take() {
+                Some((known_grade, member)) if known_grade == grade => member,
+                _ => columns.member(row, grade, sort, budget)?,
             };
+            let (_, member) = members[row].insert((grade, member));
             let is_old = row % 2 == 0;
             total = if is_old { total.saturating_sub(1) } else { total + 1 };
             if block.reaches(member) {
@@ -225,7 +253,7 @@ mod tests {
         #[test]
         fn a_block_stays_the_head_of_its_result(
             commits in prop::collection::vec(
-                prop::collection::btree_map(0..12u8, prop::option::of(prop::collection::vec("[ab][1-3]", 0..3)), 1..8),
+                prop::collection::btree_map(0..12u8, prop::option::of(prop::collection::vec("[ab][1-3]?a?", 0..3)), 1..8),
                 1..20,
             ),
         ) {
@@ -236,6 +264,9 @@ mod tests {
                     let query = json!({"filter": {"k": condition}, "sort": sort});
                     blocks.insert(query.to_string().into(), empty_block(&query));
                 }
+            }
+            for query in [json!({"q": "a"}), json!({"q": "a1 2"}), json!({"sort": [{"field": "k"}, {"descending": true}]})] {
+                blocks.insert(query.to_string().into(), empty_block(&query));
             }
             let mut rows: HashMap<Text, Option<Arc<Row>>> = HashMap::default();
             let mut zsets: HashMap<Text, BTreeSet<Member>> = HashMap::default();
@@ -261,9 +292,9 @@ mod tests {
                 columns.extend(rows.iter().map(|(id, row)| (id, RowState::of_row(row))));
                 for (name, block) in &blocks.blocks {
                     let budget = &mut Budget::unlimited();
-                    let matching = columns.filter(&block.listing.filter.clauses, budget).unwrap();
-                    let member = |row| columns.member(row, &block.listing.sort, budget).unwrap();
-                    let all: BTreeSet<_> = matching.ones().map(member).collect();
+                    let matches = columns.filter(&block.listing.filter, budget).unwrap();
+                    let member = |row| columns.member(row, matches.grade_of(row), &block.listing.sort, budget).unwrap();
+                    let all: BTreeSet<_> = matches.rows.ones().map(member).collect();
                     prop_assert_eq!(block.total, all.len() as u64);
                     prop_assert!(block.members.iter().eq(all.iter().take(block.members.len())));
                     prop_assert_eq!(&block.members, &zsets.get(name).cloned().unwrap_or_default());

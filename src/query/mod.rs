@@ -4,14 +4,17 @@ pub(crate) mod filter;
 pub(crate) mod order;
 mod parse;
 mod reply;
+pub(crate) mod search;
+pub(crate) mod shown;
 
 use std::sync::Arc;
 
 use serde_json::json;
 
 pub use self::parse::{MAX_QUERY_BYTES, read_json};
-pub use self::reply::{Facet, FacetValue, Hit, Options, Page, State};
-use self::{filter::Filter, order::Sort};
+pub(crate) use self::parse::{add_scope, check_scope};
+pub use self::reply::{Decimal, Facet, FacetValue, Hit, Options, Page, State, Stats, StatsByField};
+use self::{filter::Filter, order::Sort, shown::ShownFields};
 use crate::error::{Error, Result};
 use crate::model::Text;
 use crate::model::document::FieldRules;
@@ -21,22 +24,38 @@ use crate::model::pattern::Pattern;
 #[derive(Clone, Debug)]
 pub struct Query {
     pub(crate) listing: Arc<Listing>,
-    pub(crate) page: u64,
+    /// How many rows come before the page.
+    pub(crate) offset: u64,
     pub(crate) page_size: usize,
     pub(crate) after: Option<Vec<u8>>,
     pub(crate) ids_only: bool,
-    pub(crate) facets: Vec<Text>,
+    /// Nothing stands for all of `details`.
+    pub(crate) shown: Option<Arc<ShownFields>>,
+    pub(crate) facets: Vec<FacetQuery>,
+    /// The fields to add up.
+    pub(crate) stats: Vec<Text>,
 }
 
 impl Query {
-    /// How many rows come before the page.
-    pub(crate) fn offset(&self) -> u64 {
-        (self.page - 1).saturating_mul(self.page_size as u64)
+    /// Whether it asks for facets or sums, which no cached page has.
+    pub(crate) fn collects(&self) -> bool {
+        !self.facets.is_empty() || !self.stats.is_empty()
     }
 
-    pub(crate) fn fields(&self) -> impl Iterator<Item = &str> {
-        self.listing.fields().chain(self.facets.iter().map(Text::as_str))
+    /// The fields that it sorts by, counts by or adds up.
+    pub(crate) fn read_fields(&self) -> impl Iterator<Item = &str> {
+        let of_facets = self.facets.iter().flat_map(|facet| facet.stats.iter().chain([&facet.field]));
+        self.listing.sort.fields().chain(of_facets.chain(&self.stats).map(Text::as_str))
     }
+}
+
+/// A field to count the rows by.
+#[derive(Clone, Debug)]
+pub(crate) struct FacetQuery {
+    pub field: Text,
+    pub values: ValueWindow,
+    /// The fields to add up for each value.
+    pub stats: Vec<Text>,
 }
 
 /// A request for dropdown values. See [`OptionsQuery::from_json`].
@@ -47,24 +66,25 @@ pub struct OptionsQuery {
     pub(crate) values: ValueWindow,
 }
 
-impl OptionsQuery {
-    /// Those that it names.
-    pub(crate) fn fields(&self) -> impl Iterator<Item = &str> {
-        self.filter.fields().chain(self.field.as_deref())
-    }
-}
-
 /// Which of a field's values to list.
 #[derive(Clone, Debug)]
 pub(crate) struct ValueWindow {
     pub pattern: Option<Pattern>,
+    pub order: ValueOrder,
     pub offset: usize,
     pub limit: usize,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ValueOrder {
+    Natural,
+    /// Most rows first, and equals in natural order.
+    Count,
+}
+
 impl Default for ValueWindow {
     fn default() -> Self {
-        Self { pattern: None, offset: 0, limit: 1000 }
+        Self { pattern: None, order: ValueOrder::Natural, offset: 0, limit: 1000 }
     }
 }
 
@@ -80,20 +100,25 @@ pub(crate) struct Listing {
 impl Listing {
     /// The same for every spelling of the query.
     pub fn canonical(&self) -> String {
-        json!([self.filter.canonical(), self.sort.field, self.sort.descending]).to_string()
+        json!([self.filter.canonical(), self.sort]).to_string()
     }
 
-    pub fn fields(&self) -> impl Iterator<Item = &str> {
-        self.filter.fields().chain(self.sort.field.as_deref())
+    /// Those that it reads; nothing stands for every field.
+    pub fn fields(&self) -> Option<impl Iterator<Item = &str>> {
+        (!self.filter.reads_every_field()).then(|| self.filter.fields().chain(self.sort.fields()))
     }
 }
 
-/// Such a field would look blank in every row, which is a wrong answer rather than an empty one.
-pub(crate) fn refuse_unsearchable<'a>(mut fields: impl Iterator<Item = &'a str>, rules: &FieldRules) -> Result<()> {
-    match fields.find(|field| rules.is_unindexed(field) || rules.is_excluded(field)) {
-        Some(field) => Err(Error::Invalid(format!(
-            "the field {field:?} cannot be searched: it is in unindexed_fields or exclude_fields"
-        ))),
-        None => Ok(()),
+/// Refuses a field that would look blank in every row, which is a wrong answer rather than an empty one.
+/// `others` are the fields that the query names besides those of its filter.
+pub(crate) fn check_fields(filter: &Filter, others: &[&str], rules: &FieldRules) -> Result<()> {
+    if let Some(field) = filter.fields().chain(others.iter().copied()).find(|field| !rules.is_searchable(field)) {
+        let message = format!("the field {field:?} cannot be searched: it is in unindexed_fields or exclude_fields");
+        return Err(Error::Invalid(message));
     }
+    // A document could give itself such a member, and so choose its own scope.
+    if let Some(field) = filter.scope_fields().find(|field| field.starts_with('@') && !rules.is_reserved(field)) {
+        return Err(Error::Invalid(format!("the scope names {field:?}, which is not among the index's `columns`")));
+    }
+    Ok(())
 }

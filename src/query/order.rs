@@ -1,7 +1,10 @@
 //! Every kind of sort, as plain byte order.
 //!
-//! A member is `key, id in order, id as text, length of that text`. The first two parts are inverted
-//! for a descending sort; the last two let the page script cut the id out without knowing the rest.
+//! A member is `grade, keys, id in order, lengths of the keys, id as text, length of that text`. A key is inverted if
+//! it is descending, and the id with the last key. The order is settled by then. The lengths let a cursor be taken
+//! apart, and the page script cut the id out without knowing the rest.
+
+use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::model::row::{Id, IdKind, IndexSchema};
@@ -12,19 +15,27 @@ pub type Member = Box<[u8]>;
 /// Never inverted, since blanks come last either way. No value's sort key starts with it, or with its inverse.
 const BLANK: u8 = u8::MAX;
 /// Raise it when members come to sort differently, so that an earlier cursor is refused rather than misread.
-const MEMBER_FORMAT: u32 = 2;
+const MEMBER_FORMAT: u32 = 3;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Sort {
+    /// Rows go by their grade in the search first.
+    pub by_relevance: bool,
+    /// There is at least one.
+    pub keys: Vec<SortKey>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct SortKey {
     /// Without one, rows sort by their order value.
     pub field: Option<Text>,
     pub descending: bool,
 }
 
-/// What a row sorts by, before its id.
+/// What a row has for one key of a sort.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Key {
-    /// There is no order column, so the id alone decides.
+    /// The sort [is by id](Sort::is_by_id).
     Id,
     /// The [`ordered_bits`] of the order value.
     Score(u64),
@@ -33,24 +44,53 @@ pub enum Key {
     Blank,
 }
 
-/// The last row of a page, as it was then.
+/// A row's place in a sort. As a cursor it is the last row of a page, as it was then.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cursor {
-    pub key: Key,
+    /// 0 unless the sort is by relevance.
+    pub grade: u8,
+    pub keys: Vec<Key>,
     pub id: Id,
 }
 
 impl Sort {
-    pub fn member(&self, key: &Key, id: &str, ids: IdKind) -> Member {
-        let mut bytes = Vec::with_capacity(id.len() + 10);
-        match key {
-            Key::Id => {}
-            Key::Score(bits) => bytes.extend(bits.to_be_bytes()),
-            Key::Value(sort_key) => bytes.extend(sort_key),
-            Key::Blank => bytes.push(BLANK ^ self.mask()),
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.keys.iter().filter_map(|key| key.field.as_deref())
+    }
+
+    /// Without an order column, the order value follows from the id.
+    pub fn is_by_id(&self, schema: &IndexSchema) -> bool {
+        !schema.has_order_column && matches!(self.keys[..], [SortKey { field: None, .. }])
+    }
+
+    /// Ties go by id, in the direction of the last key.
+    pub fn ids_descend(&self) -> bool {
+        self.keys.last().is_some_and(|key| key.descending)
+    }
+
+    pub fn member(&self, Cursor { grade, keys, id }: &Cursor, ids: IdKind) -> Member {
+        let mut bytes = Vec::with_capacity(id.len() + 16);
+        bytes.extend(self.by_relevance.then_some(grade));
+        let mut lengths = Vec::new();
+        for (key, sort_key) in keys.iter().zip(&self.keys) {
+            let start = bytes.len();
+            match key {
+                Key::Id => continue,
+                Key::Score(bits) => bytes.extend(bits.to_be_bytes()),
+                Key::Value(value_key) => bytes.extend(value_key),
+                Key::Blank => bytes.push(BLANK),
+            }
+            if sort_key.descending && *key != Key::Blank {
+                invert(&mut bytes[start..]);
+            }
+            lengths.extend(((bytes.len() - start) as u32).to_be_bytes());
         }
+        let start = bytes.len();
         ids.write_sort_key(id, &mut bytes);
-        bytes.iter_mut().for_each(|byte| *byte ^= self.mask());
+        if self.ids_descend() {
+            invert(&mut bytes[start..]);
+        }
+        bytes.extend(lengths);
         bytes.extend(id.as_bytes());
         bytes.extend((id.len() as u16).to_be_bytes());
         bytes.into()
@@ -58,19 +98,26 @@ impl Sort {
 
     /// Takes a member of this sort apart.
     pub fn cursor_in(&self, member: &[u8], schema: &IndexSchema) -> Result<Cursor> {
-        let id = id_in(member).ok_or_else(foreign_cursor)?;
-        let key = member.strip_suffix(&*self.member(&Key::Id, id, schema.ids)).ok_or_else(foreign_cursor)?;
-        let plain: Vec<_> = key.iter().map(|byte| byte ^ self.mask()).collect();
-        let key = match &self.field {
-            Some(_) if key == [BLANK] => Key::Blank,
-            Some(_) if !key.is_empty() => Key::Value(plain),
-            None if schema.has_order_column => {
-                Key::Score(u64::from_be_bytes(plain.try_into().map_err(|_| foreign_cursor())?))
-            }
-            None if key.is_empty() => Key::Id,
-            _ => return Err(foreign_cursor()),
-        };
-        Ok(Cursor { key, id: id.into() })
+        let cursor = self.read_member(member, schema);
+        cursor.filter(|cursor| *self.member(cursor, schema.ids) == *member).ok_or_else(foreign_cursor)
+    }
+
+    fn read_member(&self, member: &[u8], schema: &IndexSchema) -> Option<Cursor> {
+        let (rest, id_length) = member.split_last_chunk()?;
+        let (mut rest, id) = split_off_end(rest, u16::from_be_bytes(*id_length).into())?;
+        let id = Id::from_utf8(id).ok()?;
+        let grade = if self.by_relevance { *rest.split_off_first()? } else { 0 };
+        if self.is_by_id(schema) {
+            return Some(Cursor { grade, keys: vec![Key::Id], id });
+        }
+        let (mut rest, lengths) = split_off_end(rest, size_of::<u32>() * self.keys.len())?;
+        let (lengths, _) = lengths.as_chunks();
+        let mut keys = Vec::new();
+        for (sort_key, &length) in self.keys.iter().zip(lengths) {
+            let bytes = rest.split_off(..u32::from_be_bytes(length) as usize)?;
+            keys.push(sort_key.read(bytes)?);
+        }
+        Some(Cursor { grade, keys, id })
     }
 
     /// The `next` of a page that ends with this member.
@@ -85,22 +132,34 @@ impl Sort {
     }
 
     fn next_prefix(&self) -> String {
-        fingerprint(&(MEMBER_FORMAT, &self.field, self.descending))[..6].into()
+        fingerprint(&(MEMBER_FORMAT, self))[..6].into()
     }
+}
 
-    fn mask(&self) -> u8 {
-        if self.descending { u8::MAX } else { 0 }
+impl SortKey {
+    fn read(&self, bytes: &[u8]) -> Option<Key> {
+        let mut plain = bytes.to_vec();
+        if self.descending {
+            invert(&mut plain);
+        }
+        Some(match self.field {
+            Some(_) if bytes == [BLANK] => Key::Blank,
+            Some(_) => Key::Value(plain),
+            None => Key::Score(u64::from_be_bytes(plain.try_into().ok()?)),
+        })
     }
+}
+
+fn invert(bytes: &mut [u8]) {
+    bytes.iter_mut().for_each(|byte| *byte = !*byte);
+}
+
+fn split_off_end(bytes: &[u8], length: usize) -> Option<(&[u8], &[u8])> {
+    Some(bytes.split_at(bytes.len().checked_sub(length)?))
 }
 
 fn foreign_cursor() -> Error {
     Error::Invalid("`after` must be the `next` of a reply to a query with the same sort".into())
-}
-
-fn id_in(member: &[u8]) -> Option<&str> {
-    let (rest, length) = member.split_last_chunk()?;
-    let start = rest.len().checked_sub(u16::from_be_bytes(*length).into())?;
-    std::str::from_utf8(&rest[start..]).ok()
 }
 
 /// An integer that sorts as the double does.
@@ -121,19 +180,27 @@ mod tests {
 
         #[test]
         fn members_sort_like_their_rows_and_read_back(
-            rows in [(proptest::option::of("[-01.a\0é]{1,3}"), -20i64..20), (proptest::option::of("[-01.a\0é]{1,3}"), -20i64..20)],
-            descending: bool,
+            rows in prop::array::uniform2((0..2u8, prop::array::uniform2(prop::option::of("[-01.a\0é]{1,2}")), -20i64..20)),
+            descending: [bool; 2],
         ) {
             let schema = IndexSchema { ids: IdKind::Signed, ..IndexSchema::default() };
-            let sort = Sort { field: Some("f".into()), descending };
-            let [a, b] = rows.map(|(value, id)| (value.map(|value| schema.values.sort_key(&value)), id));
-            let key = |row: &(Option<Vec<u8>>, i64)| row.0.clone().map_or(Key::Blank, Key::Value);
-            let member = |row| sort.member(&key(row), &row.1.to_string(), schema.ids);
+            let keys = descending.map(|descending| SortKey { field: Some("f".into()), descending });
+            let sort = Sort { by_relevance: true, keys: keys.into() };
+            let [a, b] = rows.map(|(grade, values, id)| {
+                (grade, values.map(|value| value.map(|value| schema.values.sort_key(&value))), id)
+            });
+            let cursor = |(grade, keys, id): &(u8, [Option<Vec<u8>>; 2], i64)| Cursor {
+                grade: *grade,
+                keys: keys.iter().map(|key| key.clone().map_or(Key::Blank, Key::Value)).collect(),
+                id: id.to_string().into(),
+            };
+            let member = |row| sort.member(&cursor(row), schema.ids);
 
-            let directed = if descending { b.cmp(&a) } else { a.cmp(&b) };
-            prop_assert_eq!(member(&a).cmp(&member(&b)), a.0.is_none().cmp(&b.0.is_none()).then(directed));
-            let cursor = Cursor { key: key(&a), id: a.1.to_string().into() };
-            prop_assert_eq!(sort.cursor_in(&member(&a), &schema).unwrap(), cursor);
+            let directed = |order: std::cmp::Ordering, nth: usize| if descending[nth] { order.reverse() } else { order };
+            let by_key = |nth: usize| a.1[nth].is_none().cmp(&b.1[nth].is_none()).then(directed(a.1[nth].cmp(&b.1[nth]), nth));
+            let expected = a.0.cmp(&b.0).then(by_key(0)).then(by_key(1)).then(directed(a.2.cmp(&b.2), 1));
+            prop_assert_eq!(member(&a).cmp(&member(&b)), expected);
+            prop_assert_eq!(sort.cursor_in(&member(&a), &schema).unwrap(), cursor(&a));
         }
     }
 }

@@ -1,12 +1,17 @@
 //! Answers, as they are sent.
 
+use std::fmt;
+
+use bigdecimal::BigDecimal;
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Query;
-use crate::model::value::Kind;
+use crate::model::value::{Kind, Total};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Live,
@@ -34,6 +39,7 @@ impl State {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Page {
     pub total: u64,
@@ -49,42 +55,45 @@ pub struct Page {
     pub rows: Vec<Hit>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub facets: Vec<Facet>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    #[cfg_attr(feature = "cli", schema(value_type = HashMap<String, Stats>))]
+    pub stats: StatsByField,
 }
 
 impl Page {
     pub(crate) fn empty(query: &Query) -> Self {
-        let Query { page, page_size, .. } = *query;
         Self {
             total: 0,
-            page,
-            page_size,
+            page: (query.offset / query.page_size as u64).saturating_add(1),
+            page_size: query.page_size,
             next: None,
             cached: false,
             state: State::Live,
             pending: false,
             rows: vec![],
             facets: vec![],
+            stats: StatsByField::new(),
         }
     }
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Hit {
     pub id: String,
     /// Absent with `ids_only`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "cli", schema(value_type = Option<Object>))]
     pub details: Option<Box<RawValue>>,
-}
-
-impl Hit {
-    pub(crate) fn new(id: String, json: Option<Vec<u8>>) -> Self {
-        let parse = |json| RawValue::from_string(String::from_utf8(json).ok()?).ok();
-        Self { id, details: json.map(|json| parse(json).unwrap_or_default()) }
-    }
+    /// The index's `columns`, by name. Absent where it lists none, and with `ids_only`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "cli", schema(value_type = Option<Object>))]
+    pub columns: Option<Box<RawValue>>,
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Facet {
     pub name: String,
@@ -110,13 +119,75 @@ impl Facet {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct FacetValue {
     pub value: String,
     pub count: u64,
+    /// Of the rows that have this value.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    #[cfg_attr(feature = "cli", schema(value_type = HashMap<String, Stats>))]
+    pub stats: StatsByField,
+}
+
+/// In the order in which the query names the fields.
+pub type StatsByField = IndexMap<String, Stats>;
+
+/// Of a field's values that read as numbers. Without any, all but the count are null.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Stats {
+    pub count: u64,
+    pub sum: Option<Decimal>,
+    /// Rounded to twenty digits.
+    pub avg: Option<Decimal>,
+    pub min: Option<Decimal>,
+    pub max: Option<Decimal>,
+}
+
+impl Stats {
+    pub(crate) fn of(total: &Total) -> Self {
+        Self {
+            count: total.count(),
+            sum: total.sum().map(Decimal::new),
+            avg: total.average().map(Decimal::new),
+            min: total.min().map(Decimal::new),
+            max: total.max().map(Decimal::new),
+        }
+    }
+
+    /// Roughly the memory that it takes.
+    pub(crate) fn bytes(&self) -> usize {
+        let figures = [&self.sum, &self.avg, &self.min, &self.max].into_iter().flatten();
+        size_of::<Self>() + figures.map(|figure| figure.as_str().len()).sum::<usize>()
+    }
+}
+
+/// An exact number. In JSON it is a number with all its digits.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema), schema(value_type = f64))]
+pub struct Decimal(Box<RawValue>);
+
+impl Decimal {
+    fn new(number: BigDecimal) -> Self {
+        Self(RawValue::from_string(number.normalized().to_plain_string()).expect("a plain decimal is JSON"))
+    }
+
+    /// Its digits, without an exponent.
+    pub fn as_str(&self) -> &str {
+        self.0.get()
+    }
+}
+
+impl fmt::Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Options {
     pub state: State,

@@ -11,6 +11,7 @@ use crate::model::row::{IndexSchema, TenantRef};
 use crate::query::State;
 use crate::redis::connect::Connector;
 use crate::redis::connection::Redis;
+use crate::redis::error::RedisError;
 use crate::redis::index_meta::Summary;
 use crate::redis::keys::{IndexKeys, TenantKeys};
 use crate::redis::stamp::Stamp;
@@ -65,7 +66,7 @@ impl Access {
     pub async fn retrying<T, F: Future<Output = Result<T>>>(&self, read: impl Fn(Redis) -> F) -> Result<T> {
         let (generation, redis) = self.redis.lock().clone();
         match read(redis).await {
-            Err(Error::Redis(error))
+            Err(Error::Redis(RedisError(error)))
                 if error.is_io_error() || error.is_unrecoverable_error() || error.code() == Some("READONLY") =>
             {
                 let turn = self.reconnecting.lock().await;

@@ -56,7 +56,9 @@ impl Redis {
         let command = |name: &str, script: &str| on(name, script).arg(keys.len()).arg(keys).arg(&arguments).take();
         let by_digest = command("EVALSHA", &script.digest);
         match self.run(&by_digest).await {
-            Err(Error::Redis(error)) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
+            Err(Error::Redis(super::error::RedisError(error)))
+                if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) =>
+            {
                 let by_text = command("EVAL", script.text);
                 self.run(&by_text).await
             }

@@ -68,6 +68,7 @@ pub struct LeaderStatus {
 
 /// How far a reconcile has got.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 pub struct RepairProgress {
     pub cause: Cause,
     pub rows: u64,

@@ -5,6 +5,7 @@ pub mod change_log;
 pub mod commit;
 pub mod connect;
 pub mod connection;
+pub mod error;
 pub mod in_use;
 pub mod index_meta;
 pub mod inspect;

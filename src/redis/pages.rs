@@ -9,13 +9,14 @@ use super::commit::Commands;
 use super::connection::{Redis, Script, bytes, count, items, on, sha1, text, with};
 use super::index_meta::STATUS_SECONDS;
 use super::keys::{TenantKeys, requests_channel};
+use super::rows::contents_of;
 use super::stamp::Stamp;
 use crate::error::Result;
 use crate::model::Text;
-use crate::model::row::Tenant;
+use crate::model::row::{Content, Id, Tenant};
 use crate::page_cache::block::{Block, Edit};
 use crate::query::order::Member;
-use crate::query::{Hit, Query, State};
+use crate::query::{Query, State};
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../../clients/page.lua")));
 /// What the page script puts before a request that nobody waits for.
@@ -30,7 +31,8 @@ pub fn name_of(text: &str) -> Text {
 pub struct CachedPage {
     pub state: State,
     pub total: u64,
-    pub rows: Vec<Hit>,
+    /// Without content if only the ids were asked for.
+    pub rows: Vec<(Id, Option<Content>)>,
     pub last: Vec<u8>,
 }
 
@@ -42,7 +44,7 @@ pub async fn read(
     query: &Query,
     canonical: &str,
 ) -> Result<(Option<Stamp>, Option<CachedPage>)> {
-    let arguments = (canonical, query.page, query.page_size, query.ids_only, &query.listing.source);
+    let arguments = (canonical, start_at(query.offset), query.page_size, query.ids_only, &query.listing.source);
     Ok(parse_reply(redis.call(&SCRIPT, &[keys.stamp()], arguments).await?))
 }
 
@@ -54,21 +56,26 @@ pub async fn look(
     offset: u64,
     page_size: usize,
 ) -> Result<(Option<Stamp>, bool)> {
-    let page = 1 + offset / page_size.max(1) as u64;
     let ids_only = true;
-    let (stamp, page) = parse_reply(redis.call(&SCRIPT, &[keys.stamp()], (text, page, page_size, ids_only, "")).await?);
+    let (stamp, page) =
+        parse_reply(redis.call(&SCRIPT, &[keys.stamp()], (text, start_at(offset), page_size, ids_only, "")).await?);
     Ok((stamp, page.is_some()))
+}
+
+/// What the page script takes in place of a page's number.
+fn start_at(offset: u64) -> String {
+    format!("offset:{offset}")
 }
 
 fn parse_reply(reply: Value) -> (Option<Stamp>, Option<CachedPage>) {
     let mut reply = items(reply);
-    let [status, state, total, ids, documents, stamp, last] = [(); 7].map(|()| reply.next().unwrap_or_default());
-    let mut documents = items(documents);
-    let hit = |id| Hit::new(text(id).into(), documents.next().and_then(bytes));
+    let [status, state, total, ids, documents, stamp, last, columns] =
+        [(); 8].map(|()| reply.next().unwrap_or_default());
+    let contents = contents_of(documents, columns).chain(std::iter::repeat(None));
     let page = (text(status) == "hit").then(|| CachedPage {
         state: State::parse(&text(state)),
         total: count(total),
-        rows: items(ids).map(hit).collect(),
+        rows: items(ids).map(text).zip(contents).collect(),
         last: bytes(last).unwrap_or_default(),
     });
     (Stamp::parse(&text(stamp)), page)

@@ -7,7 +7,7 @@ use super::keys::TenantKeys;
 use super::sets::Cursor;
 use crate::error::Result;
 use crate::model::document::FieldRules;
-use crate::model::row::{Id, IndexSchema, Row, RowCopy, StoredRow};
+use crate::model::row::{Content, Id, IndexSchema, Row, RowCopy, StoredRow};
 
 /// The parsed copies; nothing for an id without a row.
 pub async fn copies(redis: &Redis, keys: &TenantKeys, schema: &IndexSchema, ids: &[Id]) -> Result<Vec<Option<Row>>> {
@@ -27,12 +27,29 @@ pub async fn stored(redis: &Redis, keys: &TenantKeys, schema: &IndexSchema, ids:
     Ok(assemble(ids.iter().cloned(), documents, sort_extras(replies, schema), schema))
 }
 
-/// The JSON of each row.
-pub async fn documents(redis: &Redis, keys: &TenantKeys, ids: &[Id]) -> Result<Vec<Option<Vec<u8>>>> {
+/// What a reply shows of each row; nothing for an id without a row.
+pub async fn contents(
+    redis: &Redis,
+    keys: &TenantKeys,
+    schema: &IndexSchema,
+    ids: &[&str],
+) -> Result<Vec<Option<Content>>> {
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    Ok(items(redis.run(&with("HMGET", keys.rows(), ids)).await?).map(bytes).collect())
+    let columns = schema.has_columns.then(|| with("HMGET", keys.columns(), ids));
+    let mut replies = redis.run_all([with("HMGET", keys.rows(), ids)].into_iter().chain(columns)).await?.into_iter();
+    let documents = replies.next().unwrap_or_default();
+    Ok(contents_of(documents, replies.next().unwrap_or_default()).collect())
+}
+
+/// Pairs two lists that are in the order of the same ids. That of the columns may be missing.
+pub(super) fn contents_of(documents: Value, columns: Value) -> impl Iterator<Item = Option<Content>> {
+    let mut columns = items(columns);
+    items(documents).map(move |document| {
+        let columns = columns.next().and_then(bytes).unwrap_or_default();
+        Some(Content { json: bytes(document)?, columns })
+    })
 }
 
 /// Reads all of a tenant's rows, a bounded amount at a time. A row may come twice.

@@ -12,8 +12,8 @@ use super::memory::{Memory, Resident, Snapshot};
 use crate::columns::{Budget, Exceeded};
 use crate::error::{Error, Result};
 use crate::model::Text;
-use crate::query::Listing;
 use crate::query::filter::Filter;
+use crate::query::{FacetQuery, Listing, OptionsQuery, Query};
 
 /// The most that the documents and values in one reply may take. The page script has the same limit.
 const MAX_REPLY_BYTES: usize = 128 << 20;
@@ -30,9 +30,9 @@ pub struct Evaluator {
 pub struct Needs<'a> {
     pub filter: &'a Arc<Filter>,
     /// Each is counted without its own conditions.
-    pub facets: &'a [Text],
-    /// The other fields that are sorted by or counted; nothing stands for every field.
-    pub shown: Option<Vec<&'a str>>,
+    facets: &'a [FacetQuery],
+    /// The fields that are sorted by, counted by or added up; nothing stands for every field.
+    pub read: Option<Vec<&'a str>>,
 }
 
 impl Evaluator {
@@ -99,17 +99,18 @@ impl Evaluator {
 
     /// Reads the tenant for this one query, and keeps only what that needs.
     async fn scan(&self, source: &Source, needs: &Needs<'_>, budget: Budget) -> Result<(Arc<Snapshot>, Arc<Filter>)> {
-        let is_faceted = |field: &str| needs.facets.iter().any(|facet| facet == field);
-        let fields: Option<Vec<Text>> =
-            needs.shown.as_ref().map(|shown| shown.iter().map(Text::new).chain(needs.facets.to_vec()).collect());
-        let is_kept = |field: &str| fields.as_ref().is_none_or(|fields| fields.iter().any(|kept| kept == field));
-
+        let is_faceted = |field: &str| needs.facets.iter().any(|facet| facet.field == field);
+        let is_kept = |field: &str| needs.read.as_ref().is_none_or(|fields| fields.contains(&field));
         let clauses = || needs.filter.clauses.iter().cloned();
-        let while_reading = clauses().filter(|clause| !clause.field().is_some_and(is_faceted)).collect();
-        let afterwards = clauses().filter(|clause| clause.field().is_some_and(is_kept)).collect();
-        let projection = Projection { fields, clauses: while_reading, budget };
+        let while_reading = clauses().filter(|clause| !clause.own_field().is_some_and(is_faceted)).collect();
+        let afterwards = clauses().filter(|clause| clause.own_field().is_some_and(is_kept)).collect();
+        let projection = Projection {
+            fields: needs.read.as_ref().map(|fields| fields.iter().map(Text::new).collect()),
+            filter: Filter { clauses: while_reading, search: needs.filter.search.clone() },
+            budget,
+        };
         let snapshot = load::scan(&self.memory, source, projection).await?;
-        Ok((Arc::new(snapshot), Arc::new(Filter { clauses: afterwards })))
+        Ok((Arc::new(snapshot), Arc::new(Filter { clauses: afterwards, search: None })))
     }
 
     fn timed_out(&self, resident: &Resident) -> Error {
@@ -122,15 +123,26 @@ impl Evaluator {
 }
 
 impl<'a> Needs<'a> {
-    pub fn of_listing(listing: &'a Listing, facets: &'a [Text]) -> Self {
-        Self { filter: &listing.filter, facets, shown: Some(listing.sort.field.as_deref().into_iter().collect()) }
+    pub fn of_listing(listing: &'a Listing) -> Self {
+        Self { filter: &listing.filter, facets: &[], read: Some(listing.sort.fields().collect()) }
+    }
+
+    pub fn of_page(query: &'a Query) -> Self {
+        Self { filter: &query.listing.filter, facets: &query.facets, read: Some(query.read_fields().collect()) }
+    }
+
+    pub fn of_options(query: &'a OptionsQuery) -> Self {
+        Self { filter: &query.filter, facets: &[], read: query.field.as_deref().map(|field| vec![field]) }
     }
 
     fn are_met_by(&self, snapshot: &Snapshot) -> bool {
         let columns = &snapshot.columns;
-        let Some(shown) = &self.shown else { return columns.knows_every_field() };
-        let facets = self.facets.iter().map(Text::as_str);
-        self.filter.fields().chain(facets).chain(shown.iter().copied()).all(|field| columns.knows(field))
+        match &self.read {
+            Some(read) if !self.filter.reads_every_field() => {
+                self.filter.fields().chain(read.iter().copied()).all(|field| columns.knows(field))
+            }
+            _ => columns.knows_every_field(),
+        }
     }
 }
 

@@ -1,48 +1,48 @@
-//! Fetches the documents of a page's rows, which may have changed since they were evaluated.
+//! Fetches the contents of ranked rows, which may have changed since they were evaluated.
+
+use std::sync::Arc;
 
 use super::load::Source;
 use crate::columns::{Budget, Columns, Digest};
 use crate::error::Result;
-use crate::model::row::Id;
-use crate::query::order::Member;
-use crate::query::{Hit, Query};
+use crate::model::row::{Content, Id, RowCopy};
+use crate::query::filter::Filter;
 use crate::redis::rows;
 
-/// About a second, for testing one page's rows after the last attempt.
-const RETEST_WORK: usize = 1_000_000_000;
+/// Some seconds, for testing a page's worth of rows again.
+const RETEST_WORK: usize = 5_000_000_000;
 
-/// The rows of one page.
-pub struct Ranked {
-    pub total: u64,
-    pub ids: Vec<Id>,
-    pub digests: Vec<Digest>,
-    /// The last row's member, if more rows follow.
-    pub last: Option<Member>,
+/// A row as it was evaluated.
+pub struct RankedRow {
+    pub id: Id,
+    pub digest: Digest,
 }
 
-/// The page's rows; nothing if one of them is no longer as it was evaluated.
-pub async fn unchanged(source: &Source, query: &Query, ranked: &Ranked) -> Result<Option<Vec<Hit>>> {
-    if query.ids_only {
-        return Ok(Some(ranked.ids.iter().map(|id| Hit::new(id.to_string(), None)).collect()));
+impl RankedRow {
+    pub fn of(columns: &Columns, row: usize) -> Self {
+        Self { id: columns.id(row).into(), digest: columns.digest(row) }
     }
-    let documents = rows::documents(&source.redis, &source.keys, &ranked.ids).await?;
-    let hit = |((id, &expected), json): ((&Id, &Digest), Option<Vec<u8>>)| {
-        let json = json.filter(|json| Digest::of(json) == expected)?;
-        Some(Hit::new(id.to_string(), Some(json)))
-    };
-    Ok(ranked.ids.iter().zip(&ranked.digests).zip(documents).map(hit).collect())
 }
 
-/// The page's rows as they are now, without those that have been deleted or no longer meet the conditions.
-pub async fn still_matching(source: &Source, query: &Query, ranked: &Ranked) -> Result<Vec<Hit>> {
-    let stored = rows::stored(&source.redis, &source.keys, &source.schema, &ranked.ids).await?;
+/// The content of each row; nothing for one that is no longer as it was evaluated.
+pub async fn unchanged(source: &Source, ranked: &[RankedRow]) -> Result<Vec<Option<Content>>> {
+    let ids: Vec<_> = ranked.iter().map(|row| row.id.as_str()).collect();
+    let contents = rows::contents(&source.redis, &source.keys, &source.schema, &ids).await?;
+    let if_unchanged = |(content, row): (Option<Content>, &RankedRow)| {
+        content.filter(|content| Digest::of(&content.json, &content.columns) == row.digest)
+    };
+    Ok(contents.into_iter().zip(ranked).map(if_unchanged).collect())
+}
+
+/// The content of each row as it is now; nothing for one that has been deleted or no longer passes the filter.
+pub async fn still_matching(source: &Source, filter: Arc<Filter>, ids: &[Id]) -> Result<Vec<Option<Content>>> {
+    let stored = rows::stored(&source.redis, &source.keys, &source.schema, ids).await?;
     let schema = source.schema.clone();
-    let listing = query.listing.clone();
     let testing = tokio::task::spawn_blocking(move || {
-        let matching =
-            Columns::matching_among(&stored, schema, &listing.filter.clauses, &mut Budget::of_work(RETEST_WORK))?;
-        let kept = stored.into_iter().enumerate().filter(|(place, _)| matching.contains(*place));
-        Ok(kept.map(|(_, (id, copy))| Hit::new(id.into(), copy.map(|copy| copy.json))).collect())
+        let matches = Columns::matching_among(&stored, schema, &filter, &mut Budget::of_work(RETEST_WORK))?;
+        let copies =
+            stored.into_iter().enumerate().map(|(place, (_, copy))| copy.filter(|_| matches.rows.contains(place)));
+        Ok(copies.map(|copy| copy.map(RowCopy::into_content)).collect())
     });
     testing.await?
 }

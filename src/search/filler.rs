@@ -10,7 +10,7 @@ use crate::columns::{Budget, Columns, RowState};
 use crate::error::{Error, Result};
 use crate::model::Text;
 use crate::model::row::{IndexSchema, StoredRow};
-use crate::query::filter::Clause;
+use crate::query::filter::Filter;
 
 const CHUNKS_AHEAD: usize = 4;
 
@@ -27,8 +27,8 @@ pub struct Filler {
 pub struct Projection {
     /// Nothing stands for every field.
     pub fields: Option<Vec<Text>>,
-    /// Rows that fail these are passed over.
-    pub clauses: Vec<Clause>,
+    /// Rows that fail it are passed over.
+    pub filter: Filter,
     pub budget: Budget,
 }
 
@@ -40,10 +40,8 @@ pub struct Filling {
 
 impl Filler {
     pub fn new(schema: &Arc<IndexSchema>, charge: Charge, limit: usize, projection: Option<Projection>) -> Self {
-        let columns = match projection.as_ref().and_then(|projection| projection.fields.as_ref()) {
-            Some(fields) => Columns::of_fields(schema.clone(), fields.iter().map(Text::as_str)),
-            None => Columns::new(schema.clone()),
-        };
+        let fields = projection.as_ref().and_then(|projection| projection.fields.as_ref());
+        let columns = Columns::of_fields(schema.clone(), fields.map(|fields| fields.iter().map(Text::as_str)));
         Self { columns, charge, limit, projection }
     }
 
@@ -72,18 +70,13 @@ impl Filler {
     }
 
     fn add(&mut self, rows: &[StoredRow]) -> Result<()> {
-        let schema = self.columns.schema().clone();
-        let matching = match &mut self.projection {
-            Some(Projection { clauses, budget, .. }) if !clauses.is_empty() => {
-                Some(Columns::matching_among(rows, schema, clauses, budget)?)
+        match &mut self.projection {
+            Some(Projection { filter, budget, .. }) if !filter.is_empty() => {
+                let matches = Columns::matching_among(rows, self.columns.schema().clone(), filter, budget)?;
+                self.columns.extend_with_matches(rows, &matches);
             }
-            _ => None,
-        };
-        let fails = |place: usize| matching.as_ref().is_some_and(|matching| !matching.contains(place));
-        self.columns.extend(rows.iter().enumerate().map(|(place, (id, copy))| match copy {
-            Some(_) if fails(place) => (id, RowState::PassedOver),
-            _ => (id, RowState::of_copy(copy)),
-        }));
+            _ => self.columns.extend(rows.iter().map(|(id, copy)| (id, RowState::of_copy(copy)))),
+        }
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::evaluator::Needs;
 use super::{Opened, Searcher};
-use crate::columns::{Budget, Columns, Exceeded, RowSet, Window};
+use crate::columns::{Budget, Columns, Exceeded, Matches, Window};
 use crate::error::Result;
 use crate::model::row::{IndexSchema, TenantRef};
 use crate::query::order::{Member, Sort};
@@ -27,16 +27,16 @@ impl Searcher {
         length: usize,
     ) -> Result<(State, Option<Head>)> {
         let read = |redis| async move {
-            let Opened { state, source, .. } = self.open_now(redis, tenant, listing.fields().collect()).await?;
+            let needs = Needs::of_listing(listing);
+            let Opened { state, source, .. } = self.open_now(redis, tenant, Some(&needs)).await?;
             let Some(source) = source else { return Ok((state, None)) };
             self.note_use(&source.redis, tenant);
-            let needs = Needs::of_listing(listing, &[]);
             let sort = listing.sort.clone();
             let head = self.evaluator.evaluate(&source, needs, move |snapshot, filter, budget| {
                 let columns = &snapshot.columns;
-                let rows = columns.filter(&filter.clauses, budget)?;
-                let members = first_members(columns, &rows, &sort, length, budget)?;
-                let total = rows.count_ones(..) as u64;
+                let matches = columns.filter(filter, budget)?;
+                let members = first_members(columns, &matches, &sort, length, budget)?;
+                let total = matches.count() as u64;
                 Ok(Head { total, members, version: snapshot.version, schema: columns.schema().clone() })
             });
             Ok((state, Some(head.await?)))
@@ -47,14 +47,14 @@ impl Searcher {
 
 fn first_members(
     columns: &Columns,
-    rows: &RowSet,
+    matches: &Matches,
     sort: &Sort,
     take: usize,
     budget: &mut Budget,
 ) -> Result<Vec<Member>, Exceeded> {
     let mut members = Vec::new();
-    for row in columns.rank(rows, sort, Window { after: None, skip: 0, take }, budget)? {
-        let member = columns.member(row, sort, budget)?;
+    for row in columns.rank(matches, sort, Window::first(take), budget)? {
+        let member = columns.member(row, matches.grade_of(row), sort, budget)?;
         budget.add_to_reply(member.len())?;
         members.push(member);
     }

@@ -181,8 +181,7 @@ impl Memory {
         let grown = self.grown.fetch_add(bytes, Relaxed) + bytes;
         if grown > (self.ceiling / 16).max(MIN_GROWTH_TO_COLLECT) {
             self.grown.store(0, Relaxed);
-            let is_forced = true;
-            mimalloc::collect(is_forced);
+            give_back_freed_memory();
         }
     }
 
@@ -212,6 +211,15 @@ impl Memory {
         // Other queries need the lock while the columns are freed.
         drop(residents);
         drop(evicted);
+    }
+}
+
+/// The allocator is the binary's. A program that uses the library has its own.
+fn give_back_freed_memory() {
+    #[cfg(feature = "cli")]
+    {
+        let is_forced = true;
+        mimalloc::collect(is_forced);
     }
 }
 

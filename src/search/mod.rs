@@ -26,7 +26,7 @@ pub(crate) use self::head::Head;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::model::row::{IndexSchema, Tenant, TenantRef};
-use crate::query::{Facet, Options, OptionsQuery, Page, Query, State, refuse_unsearchable};
+use crate::query::{Facet, Options, OptionsQuery, Page, Query, State, check_fields};
 use crate::redis::access::Access;
 use crate::redis::connection::Redis;
 use crate::redis::stamp::Stamp;
@@ -47,6 +47,7 @@ pub struct Searcher {
 struct Opened {
     state: State,
     pending: bool,
+    schema: Arc<IndexSchema>,
     /// Nothing for a tenant that has never had a row.
     source: Option<Source>,
 }
@@ -107,7 +108,7 @@ impl Searcher {
         if self.evaluator.memory.has_been_full() {
             return Ok(());
         }
-        match self.open_now(redis, tenant, Vec::new()).await?.source {
+        match self.open_now(redis, tenant, None).await?.source {
             Some(source) => self.evaluator.preload(&source).await,
             None => Ok(()),
         }
@@ -118,14 +119,13 @@ impl Searcher {
     }
 
     async fn read_options(&self, redis: Redis, tenant: &TenantRef, query: &OptionsQuery) -> Result<Options> {
-        let Opened { state, pending, source } = self.open_now(redis, tenant, query.fields().collect()).await?;
+        let needs = Needs::of_options(query);
+        let Opened { state, pending, source, .. } = self.open_now(redis, tenant, Some(&needs)).await?;
         let Some(source) = source else {
             let fields = query.field.iter().map(|name| Facet::without_values(name, 0)).collect();
             return Ok(Options { state, pending, fields });
         };
         self.note_use(&source.redis, tenant);
-        let shown = query.field.as_deref().map(|field| vec![field]);
-        let needs = Needs { filter: &query.filter, facets: &[], shown };
         let field = query.field.clone();
         let window = query.values.clone();
         let fields = self.evaluator.evaluate(&source, needs, move |snapshot, filter, budget| {
@@ -155,21 +155,21 @@ impl Searcher {
         Source { tenant: tenant.clone(), redis, keys, schema, asked_at, version: Some(version), deadline }
     }
 
-    async fn open_now(&self, redis: Redis, tenant: &TenantRef, fields: Vec<&str>) -> Result<Opened> {
+    async fn open_now(&self, redis: Redis, tenant: &TenantRef, needs: Option<&Needs<'_>>) -> Result<Opened> {
         let asked_at = Instant::now();
         let stamp = Stamp::of(&redis, &self.access.tenant_keys(tenant)).await?;
-        self.open(redis, tenant, stamp, asked_at, fields).await
+        self.open(redis, tenant, stamp, asked_at, needs).await
     }
 
     /// Tells a tenant without rows from one whose keys are lost or unfinished, which is an error.
-    /// `stamp` was read after `asked_at`, and `fields` are those that the query names.
+    /// `stamp` was read after `asked_at`. The fields that a query `needs` are checked against the schema.
     async fn open(
         &self,
         redis: Redis,
         tenant: &TenantRef,
         mut stamp: Option<Stamp>,
         asked_at: Instant,
-        fields: Vec<&str>,
+        needs: Option<&Needs<'_>>,
     ) -> Result<Opened> {
         let keys = self.access.tenant_keys(tenant);
         if stamp.is_none() && index_meta::is_registered(&redis, &self.access.keys[tenant.index], &tenant.tenant).await?
@@ -178,12 +178,14 @@ impl Searcher {
             stamp = Some(Stamp::of(&redis, &keys).await?.ok_or(Error::Incomplete)?);
         }
         let (state, schema) = self.access.condition(&redis, tenant.index, stamp).await?;
-        refuse_unsearchable(fields.into_iter(), &schema.fields)?;
-        let Some(stamp) = stamp else { return Ok(Opened { state, pending: false, source: None }) };
+        if let Some(needs) = needs {
+            check_fields(needs.filter, needs.read.as_deref().unwrap_or_default(), &schema.fields)?;
+        }
+        let Some(stamp) = stamp else { return Ok(Opened { state, pending: false, schema, source: None }) };
         if !stamp.complete {
             return Err(Error::Incomplete);
         }
-        let source = self.source(redis, tenant, schema, asked_at, stamp.version);
-        Ok(Opened { state, pending: stamp.is_pending, source: Some(source) })
+        let source = self.source(redis, tenant, schema.clone(), asked_at, stamp.version);
+        Ok(Opened { state, pending: stamp.is_pending, schema, source: Some(source) })
     }
 }

@@ -18,6 +18,7 @@ use crate::model::row::RowKey;
 use crate::model::{HashMap, HashSet};
 use crate::mysql::binlog::{Binlog, Followed, server};
 use crate::mysql::db::{Db, within};
+use crate::mysql::error::MySqlError;
 use crate::mysql::feed::{Barrier, Feed, IndexFeed, TYPICAL_ROW_BYTES, TableEvent};
 use crate::mysql::outbox::Outbox;
 use crate::mysql::select::keys_with_ids;
@@ -116,7 +117,7 @@ impl Stream {
         let ids: Vec<_> = named.iter().map(|key| key.id.clone()).collect();
         match within(LOOKUP_TIMEOUT, keys_with_ids(&self.db, table, &ids)).await {
             Ok(found) => feed.changes = located(named, found),
-            Err(error @ (Error::Timeout(_) | Error::MySql(sqlx::Error::Database(_)))) => {
+            Err(error @ (Error::Timeout(_) | Error::MySql(MySqlError(sqlx::Error::Database(_))))) => {
                 tracing::warn!(%error, "cannot look the outbox's rows up");
                 feed.repair_all(Cause::Unreadable);
             }

@@ -30,9 +30,9 @@ fn clients_match_the_model(shards: usize) {
 
     for driver in DRIVERS {
         let mut queries: Vec<_> = (0..25).map(|_| sheets::query(&mut rng)).collect();
-        queries
-            .iter_mut()
-            .for_each(|query| query.as_object_mut().unwrap().retain(|name, value| name != "facets" && *value != 1000));
+        for query in &mut queries {
+            query.as_object_mut().unwrap().retain(|name, value| name != "facets" && name != "stats" && *value != 1000);
+        }
         for _ in 0..2 {
             let (rows, calls) =
                 (rig.rows_of(1), queries.iter().map(|query| json!(["page", 1, query])).collect::<Vec<_>>());
@@ -51,7 +51,11 @@ fn clients_match_the_model(shards: usize) {
             ["searchKey", "a:{%}", "f:{%}", "x:y"],
             ["page", "a:{%}", {"ids_only": true}],
             ["page", "nobody", {}],
+            ["page", 1, {"fields": ["at.day", "half"], "id": 1}],
             ["page", 1, {"filtre": {}}],
+            ["page", 1, {"scope": {"half": null}}],
+            ["page", 1, {"stats": ["size"]}],
+            ["page", 1, {"page": 2, "offset": 1}],
             ["page", 1, {"page": 0}],
             ["page", 1, {"page": 11, "page_size": 1000}],
         ]);
@@ -60,10 +64,9 @@ fn clients_match_the_model(shards: usize) {
         assert_eq!(results[..2], [json!(["f:{%}"]), json!(["7", "x:y"])]);
         assert!(rig.nodes.iter().any(|node| !node.keys(results[2].as_str().unwrap()).is_empty()));
         assert_eq!((&results[3]["rows"], &results[4]["total"]), (&json!([{"id": "-1"}]), &json!(0)));
-        assert_eq!(
-            Vec::from_iter(results[5..].iter().map(|result| &result["error"])),
-            ["invalid_query", "invalid_query", "page_too_deep"]
-        );
+        assert_eq!(results[5]["rows"], rig.query(1, &calls[5][2])["rows"]);
+        let errors = Vec::from_iter(results[6..].iter().map(|result| &result["error"]));
+        assert_eq!(errors, [["invalid_query"; 5].as_slice(), &["page_too_deep"]].concat());
     }
 
     rig.stop();

@@ -146,6 +146,7 @@ fn replies_during_churn_are_each_of_one_version(setup: Setup, memory_mib: usize)
         for turn in (0..400).take_while(|_| !is_over.load(Ordering::SeqCst)) {
             let mut query = queries[turn % queries.len()].clone();
             query["page"] = 1.into();
+            query["offset"] = 0.into();
             query["page_size"] = 3.into();
             rig.config["http"] = processes[turn % 2].clone();
             let reply = rig.query(1, &query);
@@ -186,13 +187,15 @@ fn memory_stays_under_its_ceiling_and_every_answer_right() {
     rig.spawn("serve");
 
     let first = rig.rows_of(1);
-    for query in (0..5).map(|_| sheets::query(&mut rng)) {
+    for mut query in (0..5).map(|_| sheets::query(&mut rng)) {
+        query["q_fields"] = json!(["name", "colour"]);
         assert_answers(&first, &query, &rig.query(1, &query));
     }
     assert_eq!(rig.metric(LOADS), 1, "the short fields stay in memory");
     for query in [
         json!({"filter": {"remark": {"contains": "77"}, "colour": "red"}, "facets": ["colour"], "sort": {"field": "size"}}),
         json!({"sort": {"field": "remark"}, "page": 3}),
+        json!({"q": "7 zhang", "filter": {"half": true}, "facets": ["half"], "stats": ["size"], "offset": 5}),
     ] {
         assert_answers(&first, &query, &rig.query(1, &query));
     }

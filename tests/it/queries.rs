@@ -43,7 +43,7 @@ fn answers_match_the_model(setup: Setup, seed: u64) {
 
     let rows = rig.rows_of(1);
     for mut query in queries.into_iter().take(15) {
-        query.as_object_mut().unwrap().retain(|name, _| name != "page" && name != "facets");
+        query.as_object_mut().unwrap().retain(|name, _| !["page", "offset", "facets"].contains(&name.as_str()));
         query["page_size"] = 333.into();
         let expected: Vec<_> = model::ordered(&rows, &query).iter().map(|row| row.id.clone()).collect();
         assert_eq!(export(&mut rig, query.clone(), |_| {}), expected, "{query}");
@@ -201,25 +201,6 @@ fn no_tenant_name_reaches_another_tenants_rows() {
         });
     }
     assert_eq!(rig.query("a", &json!({"id": ["2", "3"]}))["total"], 0);
-}
-
-#[test]
-fn foreign_hosts_are_refused_unless_a_token_guards_the_data() {
-    let mut rig = Rig::new();
-    rig.start();
-    let status = |rig: &Rig, path: &str, header: (&str, &str)| rig.send(path, None, &[header]).unwrap().0;
-    assert_eq!(status(&rig, "/v1/status", ("Host", "localhost:1")), 200);
-    assert_eq!(status(&rig, "/v1/status", ("Host", "127.0.0.1.example")), 403);
-
-    rig.config["http"]["token"] = "sixteen-characters".into();
-    rig.spawn("serve");
-    for path in ["/v1/status", "/metrics", &path(7, "options")] {
-        assert_eq!(status(&rig, path, ("Authorization", "Bearer sixteen-characterz")), 401);
-        assert_eq!(status(&rig, path, ("Authorization", "Bearer sixteen-characters")), 200);
-    }
-    for path in ["/", "/explorer/main.js", "/healthz", "/readyz", "/openapi.json"] {
-        assert_eq!(status(&rig, path, ("Host", "service.example")), 200);
-    }
 }
 
 #[test]

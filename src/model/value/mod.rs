@@ -1,4 +1,4 @@
-//! What a value means: what it reads as, how it sorts, and how it folds for matching.
+//! What a value means: what it reads as, how it sorts, what it adds up to, and which words find it.
 //!
 //! Keys, options and equality go by a value's text. Ranges and order go by its **sort key**, bytes that compare as
 //! the values do in natural order: the kind, the place within that kind, and then the text, to part equals.
@@ -7,8 +7,11 @@ mod bound;
 mod date;
 mod fold;
 mod number;
+mod pinyin;
 #[cfg(test)]
 mod tests;
+mod total;
+mod word;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -24,6 +27,9 @@ pub use self::bound::{Bound, Comparison, KeyRange};
 use self::date::Date;
 pub use self::fold::{fold, fold_into};
 use self::number::Number;
+pub use self::pinyin::{Sound, Spelling, write_sounds};
+pub use self::total::{Amount, Total};
+pub use self::word::{Grade, Word, is_letter};
 use super::text::is_ascii_or_han;
 
 pub const DEFAULT_LOCALE: &str = "zh";
@@ -31,6 +37,7 @@ pub const DEFAULT_TIMEZONE: &str = "UTC";
 
 /// What a value reads as. The kinds sort in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Number = 1,

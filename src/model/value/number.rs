@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use bigdecimal::BigDecimal;
+
 use super::Scanner;
 use crate::model::Text;
 
@@ -49,6 +51,24 @@ impl Number {
         }
         let written_out = exponent.max(1) + (significant.len() as i64 - exponent).max(0);
         (written_out <= MAX_DIGITS).then(|| Self { is_negative, digits: significant.into(), exponent: exponent as i16 })
+    }
+
+    /// The number times `10^decimals`, if that is a whole number of at most 37 digits.
+    pub fn in_units(&self, decimals: u32) -> Option<i128> {
+        if self.digits.is_empty() {
+            return Some(0);
+        }
+        let length =
+            u32::try_from(i64::from(self.exponent) + i64::from(decimals)).ok().filter(|&length| length <= 37)?;
+        let zeros = length.checked_sub(self.digits.len() as u32)?;
+        let size = self.digits.parse::<i128>().ok()? * 10_i128.pow(zeros);
+        Some(if self.is_negative { -size } else { size })
+    }
+
+    pub fn to_decimal(&self) -> BigDecimal {
+        let digits = self.digits.parse().unwrap_or_default();
+        let size = BigDecimal::new(digits, self.digits.len() as i64 - i64::from(self.exponent));
+        if self.is_negative { -size } else { size }
     }
 
     /// Appends bytes that sort by size.

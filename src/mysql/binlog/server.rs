@@ -1,8 +1,9 @@
 //! The server's side of replication: its settings, and the end of its log.
 
-use crate::error::{Error, Result, mysql_code};
+use crate::error::{Error, Result};
 use crate::model::position::{GtidSet, Position};
 use crate::mysql::db::{Db, TextRow};
+use crate::mysql::error::{MySqlError, mysql_code};
 
 pub(super) const GRANT: &str =
     "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO the user, or set mysql.source = \"outbox\"";
@@ -62,7 +63,7 @@ async fn is_replicating(db: &Db) -> Result<bool> {
 async fn status(db: &Db) -> Result<TextRow> {
     let is_recent = !db.is_mariadb && db.version >= [8, 2];
     match db.select_one(if is_recent { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" }).await {
-        Err(Error::MySql(error)) if mysql_code(&error) == Some(1227) => {
+        Err(Error::MySql(MySqlError(error))) if mysql_code(&error) == Some(1227) => {
             Err(Error::Setup(format!("MySQL: {error}; {GRANT}")))
         }
         status => status,

@@ -19,10 +19,11 @@ use super::db::{Db, TextRow, binary};
 use super::feed::{Barrier, Feed, TYPICAL_ROW_BYTES};
 use super::select::IDS_PER_SELECT;
 use super::table::Table;
-use crate::error::{Error, Result, mysql_code};
+use crate::error::{Error, Result};
 use crate::model::Text;
 use crate::model::repair::{Cause, PendingRepair};
 use crate::model::row::{RowKey, Tenant};
+use crate::mysql::error::{MySqlError, mysql_code};
 
 const SELECT: &str = "SELECT id, index_name, tenant, row_id FROM facetsync_outbox";
 const ER_LOCK_WAIT_TIMEOUT: u16 = 1205;
@@ -151,7 +152,7 @@ impl Outbox {
 async fn outlasting_locks(db: &Db, sql: &str) -> Result<Vec<TextRow>> {
     loop {
         match db.select(sql).await {
-            Err(Error::MySql(error)) if mysql_code(&error) == Some(ER_LOCK_WAIT_TIMEOUT) => {}
+            Err(Error::MySql(MySqlError(error))) if mysql_code(&error) == Some(ER_LOCK_WAIT_TIMEOUT) => {}
             outcome => return outcome,
         }
     }

@@ -44,6 +44,7 @@ use crate::config::{IndexConfig, MySqlConfig};
 use crate::error::{Error, Result};
 use crate::model::repair::PendingRepair;
 use crate::mysql::db::Db;
+use crate::mysql::error::MySqlError;
 use crate::mysql::feed::{Barrier, IndexFeed};
 use crate::mysql::table::Table;
 use crate::redis::keys::IndexKeys;
@@ -181,9 +182,9 @@ impl Index {
 pub async fn load_table(db: &Db, index: &IndexConfig, mysql: &MySqlConfig) -> Result<LoadedTable> {
     match Table::load(db, index, mysql).await {
         Ok(table) => Ok(Ok(Arc::new(table))),
-        Err(error @ (Error::Setup(_) | Error::MySql(sqlx::Error::Database(_) | sqlx::Error::RowNotFound))) => {
-            Ok(Err(error.to_string()))
-        }
+        Err(
+            error @ (Error::Setup(_) | Error::MySql(MySqlError(sqlx::Error::Database(_) | sqlx::Error::RowNotFound))),
+        ) => Ok(Err(error.to_string())),
         Err(error) => Err(error),
     }
 }

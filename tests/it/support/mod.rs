@@ -8,6 +8,7 @@ pub mod redis;
 pub mod rig;
 pub mod sheets;
 pub mod values;
+mod words;
 
 use std::time::{Duration, Instant};
 

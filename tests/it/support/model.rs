@@ -1,12 +1,13 @@
 //! What the index and a query must hold, worked out the slow, plain way. It shares no code with the product.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
 
-use super::values::{KINDS, compare_with_bound, fold, kind, natural};
+use super::values::{KINDS, compare_with_bound, fold, kind, natural, number};
+use super::words;
 
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -111,8 +112,16 @@ fn within(bounds: &Value, value: &str) -> bool {
 
 /// The values that a condition lists.
 fn chosen(condition: &Value) -> Vec<String> {
-    let listed = condition.as_array().map_or(std::slice::from_ref(condition), Vec::as_slice);
-    listed.iter().filter(|value| !value.is_object()).map(text).collect()
+    listed(condition).iter().filter(|value| !value.is_object()).map(text).collect()
+}
+
+/// A list, one item alone, or nothing.
+fn listed(json: &Value) -> &[Value] {
+    match json {
+        Value::Null => &[],
+        Value::Array(items) => items,
+        one => std::slice::from_ref(one),
+    }
 }
 
 fn meets(condition: &Value, values: &[String]) -> bool {
@@ -129,43 +138,99 @@ fn meets(condition: &Value, values: &[String]) -> bool {
     }
 }
 
-pub fn matching<'a>(rows: &'a [Row], query: &Value, but: Option<&str>) -> Vec<&'a Row> {
-    let conditions =
-        || query["filter"].as_object().into_iter().flatten().filter(|(field, _)| Some(field.as_str()) != but);
-    let holds = |row: &&Row| {
-        conditions().all(|(field, condition)| meets(condition, &row.values(field)))
-            && query.get("id").is_none_or(|condition| meets(condition, std::slice::from_ref(&row.id)))
-            && query.get("order_value").is_none_or(|bounds| within(bounds, &row.score.to_string()))
-    };
-    rows.iter().filter(holds).collect()
+fn holds(filter: &Value, row: &Row, but: Option<&str>) -> bool {
+    let mut conditions = filter.as_object().into_iter().flatten();
+    conditions.all(|(field, condition)| Some(field.as_str()) == but || meets(condition, &row.values(field)))
 }
 
-pub fn ordered<'a>(rows: &'a [Row], query: &Value) -> Vec<&'a Row> {
-    let field = query["sort"]["field"].as_str();
-    let descending = query["sort"]["descending"].as_bool().unwrap_or(field.is_none());
-    let directed = |order: Ordering| if descending { order.reverse() } else { order };
-    let key = |row: &Row| match field {
-        Some(field) => row.values(field).into_iter().min_by(|a, b| directed(natural(a, b))),
-        None => Some(row.score.to_string()),
+/// The sum of each word's best grade; nothing if one is not found.
+fn grade(row: &Row, query: &Value) -> Option<u8> {
+    let is_searched = |field: &String| query.get("q_fields").is_none_or(|fields| chosen(fields).contains(field));
+    let values = || row.fields.iter().filter(|(field, _)| is_searched(field)).flat_map(|(_, values)| values);
+    let best = |word| values().filter_map(|value| words::grade(word, &fold(value), query["fuzzy"] != false)).min();
+    fold(&text(&query["q"])).split_whitespace().map(best).sum()
+}
+
+pub fn matching<'a>(rows: &'a [Row], query: &Value, but: Option<&str>) -> Vec<&'a Row> {
+    let passes = |row: &&Row| {
+        holds(&query["filter"], row, but)
+            && holds(&query["scope"], row, None)
+            && query.get("any").is_none_or(|filters| listed(filters).iter().any(|filter| holds(filter, row, None)))
+            && query.get("id").is_none_or(|condition| meets(condition, std::slice::from_ref(&row.id)))
+            && query.get("order_value").is_none_or(|bounds| within(bounds, &row.score.to_string()))
+            && grade(row, query).is_some()
     };
-    let mut hits: Vec<_> = matching(rows, query, None).into_iter().map(|row| (key(row), row)).collect();
-    hits.sort_by(|(a_key, a), (b_key, b)| {
-        let by_key = a_key.as_ref().zip(b_key.as_ref()).map_or(Ordering::Equal, |(a, b)| natural(a, b));
-        let by_id = a.id.parse::<i128>().ok().cmp(&b.id.parse().ok()).then(a.id.cmp(&b.id));
-        a_key.is_none().cmp(&b_key.is_none()).then(directed(by_key.then(by_id)))
-    });
-    hits.into_iter().map(|(_, row)| row).collect()
+    rows.iter().filter(passes).collect()
+}
+
+/// Each stable sort decides before those that have been made.
+pub fn ordered<'a>(rows: &'a [Row], query: &Value) -> Vec<&'a Row> {
+    let default = json!({"descending": true});
+    let keys = listed(query.get("sort").unwrap_or(&default));
+    let directed = |key: &Value, order: Ordering| if key["descending"] == true { order.reverse() } else { order };
+    let mut hits = matching(rows, query, None);
+    hits.sort_by_cached_key(|row| (row.id.parse::<i128>().ok(), row.id.clone()));
+    if keys.last().unwrap()["descending"] == true {
+        hits.reverse();
+    }
+    for key in keys.iter().rev() {
+        let value = |row: &Row| match key["field"].as_str() {
+            Some(field) => row.values(field).into_iter().min_by(|a, b| directed(key, natural(a, b))),
+            None => Some(row.score.to_string()),
+        };
+        let mut valued: Vec<_> = hits.into_iter().map(|row| (value(row), row)).collect();
+        valued.sort_by(|(a, _), (b, _)| {
+            let by_value = a.as_ref().zip(b.as_ref()).map_or(Ordering::Equal, |(a, b)| natural(a, b));
+            a.is_none().cmp(&b.is_none()).then(directed(key, by_value))
+        });
+        hits = valued.into_iter().map(|(_, row)| row).collect();
+    }
+    if query.get("sort").is_none() {
+        hits.sort_by_cached_key(|row| grade(row, query));
+    }
+    hits
+}
+
+/// The sheets' numbers are halves, which doubles add exactly.
+fn stats<'a>(rows: impl Iterator<Item = &'a Row> + Clone, fields: &Value) -> Value {
+    let of_field = |field: String| {
+        let sizes: Vec<_> =
+            rows.clone().flat_map(|row| row.values(&field)).filter_map(|value| number(&value)).collect();
+        let fold = |step: fn(f64, f64) -> f64| sizes.iter().copied().reduce(step);
+        let sum = fold(|a, b| a + b);
+        let avg = sum.map(|sum| sum / sizes.len() as f64);
+        (field, json!({"count": sizes.len(), "sum": sum, "avg": avg, "min": fold(f64::min), "max": fold(f64::max)}))
+    };
+    chosen(fields).into_iter().map(of_field).collect()
 }
 
 /// `condition` is the filter's own on the field.
 pub fn facet(rows: &[&Row], field: &str, condition: &Value) -> Value {
+    facet_as_asked(rows, &json!({"field": field}), condition)
+}
+
+fn facet_as_asked(rows: &[&Row], asked: &Value, condition: &Value) -> Value {
+    let field = asked["field"].as_str().unwrap();
     let mut counts: BTreeMap<String, u64> = BTreeMap::new();
     rows.iter().flat_map(|row| row.values(field)).for_each(|value| *counts.entry(value).or_default() += 1);
     let mut counts: Vec<_> = counts.into_iter().collect();
     counts.sort_by(|a, b| natural(&a.0, &b.0));
-    let is_listed = |(place, (value, _)): &(usize, &(String, u64))| *place < 1000 || chosen(condition).contains(value);
-    let listed = counts.iter().enumerate().filter(is_listed);
-    let values: Vec<_> = listed.map(|(_, (value, count))| json!({"value": value, "count": count})).collect();
+    let mut in_order = counts.clone();
+    if asked["order"] == "count" {
+        in_order.sort_by_key(|&(_, count)| Reverse(count));
+    }
+    let limit = asked["limit"].as_u64().unwrap_or(1000);
+    let mut values = Vec::new();
+    for (place, (value, count)) in (0..).zip(in_order) {
+        let mut entry = json!({"value": value, "count": count});
+        if place >= limit && !chosen(condition).contains(&value) {
+            continue;
+        }
+        if let Some(fields) = asked.get("stats") {
+            entry["stats"] = stats(rows.iter().copied().filter(|row| row.values(field).contains(&value)), fields);
+        }
+        values.push(entry);
+    }
     let blank = rows.iter().filter(|row| row.values(field).is_empty()).count();
     let mut facet = json!({"name": field, "distinct": counts.len(), "blank": blank, "kind": "text", "values": values});
 
@@ -191,16 +256,31 @@ pub fn ids(reply: &Value) -> Vec<&str> {
 pub fn answer(rows: &[Row], query: &Value) -> Value {
     let hits = ordered(rows, query);
     let page = hits.iter().skip(offset_of(query)).take(page_size_of(query));
-    let page: Vec<_> = page.map(|row| json!({"id": row.id, "details": row.details})).collect();
-    let fields = query["facets"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let facets = fields.map(|field| facet(&matching(rows, query, Some(field)), field, &query["filter"][field]));
-    gist(&json!({"total": hits.len(), "rows": page, "facets": Vec::from_iter(facets)}))
+    let page: Vec<_> = page.map(|row| json!({"id": row.id, "details": shown(&row.details, query)})).collect();
+    let facet = |asked: &Value| {
+        let asked = if asked.is_object() { asked.clone() } else { json!({"field": asked}) };
+        let field = asked["field"].as_str().unwrap();
+        facet_as_asked(&matching(rows, query, Some(field)), &asked, &query["filter"][field])
+    };
+    let facets: Vec<_> = listed(&query["facets"]).iter().map(facet).collect();
+    let stats = stats(hits.iter().copied(), &query["stats"]);
+    gist(&json!({"total": hits.len(), "rows": page, "facets": facets, "stats": stats}))
+}
+
+/// It knows `fields` for members at the top only.
+fn shown(details: &Value, query: &Value) -> Value {
+    let mut details = details.clone();
+    if let (Some(members), Some(fields)) = (details.as_object_mut(), query.get("fields")) {
+        members.retain(|name, _| chosen(fields).contains(name));
+    }
+    details
 }
 
 /// The parts of a reply that depend on the rows.
 pub fn gist(reply: &Value) -> Value {
-    let facets = reply.get("facets").cloned().unwrap_or(json!([]));
-    json!({"total": reply["total"], "rows": comparable(reply["rows"].clone()), "facets": facets})
+    let facets = comparable(reply.get("facets").cloned().unwrap_or(json!([])));
+    let stats = comparable(reply.get("stats").cloned().unwrap_or(json!({})));
+    json!({"total": reply["total"], "rows": comparable(reply["rows"].clone()), "facets": facets, "stats": stats})
 }
 
 fn page_size_of(query: &Value) -> usize {
@@ -208,7 +288,8 @@ fn page_size_of(query: &Value) -> usize {
 }
 
 fn offset_of(query: &Value) -> usize {
-    (query["page"].as_u64().unwrap_or(1) as usize - 1) * page_size_of(query)
+    let of_page = (query["page"].as_u64().unwrap_or(1) as usize - 1) * page_size_of(query);
+    query["offset"].as_u64().map_or(of_page, |offset| offset as usize)
 }
 
 /// Checks a reply against one tenant's rows.
@@ -217,7 +298,7 @@ pub fn assert_answers(rows: &[Row], query: &Value, reply: &Value) {
     let context = format!("for {query}, cached: {}", reply["cached"]);
     let (found, expected) = (gist(reply), answer(rows, query));
     assert_eq!(ids(&found), ids(&expected), "{context}");
-    for part in ["total", "rows", "facets"] {
+    for part in ["total", "rows", "facets", "stats"] {
         assert_eq!(found[part], expected[part], "{context}");
     }
     if let Some(next) = reply.get("next") {

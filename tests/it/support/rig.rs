@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use mysql::prelude::Queryable;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use ureq::http::{Request, Response};
 
 use super::model::{self, Keys, Row};
 use super::mysql::{Db, GRANTS, MySql};
@@ -224,16 +225,27 @@ impl Rig {
         self.config["http"]["listen"].as_str().unwrap()
     }
 
+    pub fn request(
+        &self,
+        method: &str,
+        path: &str,
+        body: &[u8],
+        headers: &[(&str, &str)],
+    ) -> Result<Response<Vec<u8>>, ureq::Error> {
+        let request = Request::builder().method(method).uri(format!("http://{}{path}", self.address()));
+        let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+        let response =
+            if method == "POST" { self.agent.run(request.body(body)?) } else { self.agent.run(request.body(())?) };
+        let (head, body) = response?.into_parts();
+        Ok(Response::from_parts(head, body.into_with_config().limit(1 << 32).read_to_vec()?))
+    }
+
     /// A POST if there is a body, else a GET.
     pub fn send(&self, path: &str, body: Option<&[u8]>, headers: &[(&str, &str)]) -> Result<(u16, Value), ureq::Error> {
-        let request = ureq::http::Request::builder().uri(format!("http://{}{path}", self.address()));
-        let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
-        let mut response = match body {
-            Some(body) => self.agent.run(request.method("POST").body(body)?)?,
-            None => self.agent.run(request.body(())?)?,
-        };
-        let text = response.body_mut().with_config().limit(1 << 30).read_to_string()?;
-        Ok((response.status().as_u16(), serde_json::from_str(&text).unwrap_or(Value::String(text))))
+        let method = if body.is_some() { "POST" } else { "GET" };
+        let response = self.request(method, path, body.unwrap_or_default(), headers)?;
+        let text = std::str::from_utf8(response.body()).unwrap();
+        Ok((response.status().as_u16(), serde_json::from_str(text).unwrap_or_else(|_| text.into())))
     }
 
     pub fn attempt(&self, path: &str, body: Option<&Value>) -> Result<(u16, Value), ureq::Error> {
@@ -249,9 +261,9 @@ impl Rig {
 
     /// A GET whose reply is not parsed.
     pub fn fetch_text(&self, path: &str) -> String {
-        let mut response = self.agent.get(format!("http://{}{path}", self.address())).call().unwrap();
+        let response = self.request("GET", path, &[], &[]).unwrap();
         assert_eq!(response.status(), 200);
-        response.body_mut().with_config().limit(1 << 30).read_to_string().unwrap()
+        String::from_utf8(response.into_body()).unwrap()
     }
 
     #[track_caller]

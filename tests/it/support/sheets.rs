@@ -18,7 +18,7 @@ pub fn rows(count: usize, rng: &mut Rng) -> Vec<Value> {
             "half": rng.bool(),
             "colour": COLOURS[rng.usize(..6)],
             "size": size(rng),
-            "name": format!("{}{}", rng.choice(["张", "王", "Lí", "ｌｉ", "1"]).unwrap(), rng.u32(..3000)),
+            "name": format!("{}{}", rng.choice(["张", "王", "Lí", "ｌｉ", "1", "Martin ", "张王"]).unwrap(), rng.u32(..3000)),
             "tags": (0..rng.u8(..4)).map(|_| rng.u8(..30)).collect::<Vec<_>>(),
             "at": {"day": day(rng)},
         });
@@ -58,7 +58,8 @@ pub fn change(rng: &mut Rng) -> String {
     }
 }
 
-pub fn query(rng: &mut Rng) -> Value {
+/// With one of these numbers of conditions.
+fn filter(rng: &mut Rng, lengths: &[usize]) -> Value {
     let mut conditions = vec![
         ("half", json!(rng.bool())),
         ("colour", json!(COLOURS[rng.usize(..6)])),
@@ -70,25 +71,45 @@ pub fn query(rng: &mut Rng) -> Value {
         ("name", json!({"match": rng.choice(["张1*", "LI2*", "*9", "1?1*", "王??"]).unwrap()})),
         ("name", json!({"contains": rng.u8(..100)})),
         ("at.day", json!({rng.choice(["lt", "lte", "gt"]).unwrap(): format!("2024-03-{:02}", rng.u8(1..29))})),
+        ("size", json!({"not": {"gte": rng.i32(-10..30), "lt": 40}})),
         ("absent", json!({"blank": true})),
     ];
     rng.shuffle(&mut conditions);
-    conditions.truncate(rng.choice([0, 1, 1, 2, 2, 3]).unwrap());
-    let mut query = json!({"filter": conditions.into_iter().collect::<Value>()});
-    let mut sort = json!({"descending": rng.bool()});
-    if let Some(field) =
-        rng.choice([None, None, Some("size"), Some("name"), Some("tags"), Some("half"), Some("at.day")]).unwrap()
-    {
-        sort["field"] = field.into();
-    }
+    conditions.truncate(*rng.choice(lengths).unwrap());
+    conditions.into_iter().collect()
+}
+
+fn sort_key(rng: &mut Rng) -> Value {
+    let fields = [None, None, Some("size"), Some("name"), Some("tags"), Some("half"), Some("at.day")];
+    json!({"descending": rng.bool(), "field": rng.choice(fields).unwrap()})
+}
+
+fn words(rng: &mut Rng) -> String {
+    let words = ["张", "zhang", "zw", "wa", "LI", "red", "matrin", "ture", "flase", "1", "7", "2024/3/1", "缺考", "qk"];
+    Vec::from_iter((0..rng.u8(1..3)).map(|_| rng.choice(words).unwrap())).join(" ")
+}
+
+pub fn query(rng: &mut Rng) -> Value {
+    let mut query = json!({"filter": filter(rng, &[0, 0, 1, 1, 2, 3])});
+    let sort = if rng.u8(..3) == 0 { (0..rng.u8(2..4)).map(|_| sort_key(rng)).collect() } else { sort_key(rng) };
+    let with_sums =
+        json!({"field": rng.choice(["tags", "colour"]), "order": "count", "limit": 4, "stats": ["size", "tags"]});
+    let (start, place) = if rng.bool() { ("page", rng.choice([2, 3, 11, 60])) } else { ("offset", rng.choice(0..300)) };
     let extras = [
         (10, "id", json!({"match": format!("*{}", rng.u8(..10))})),
         (5, "id", json!([rng.u32(..500), rng.u32(..500), "007"])),
         (10, "order_value", json!({"gte": rng.u32(..20), "lt": rng.u32(10..4000)})),
-        (70, "sort", sort),
-        (40, "page", json!(rng.choice([2, 3, 11, 60]).unwrap())),
+        (60, "sort", sort),
+        (35, "q", json!(words(rng))),
+        (20, "q_fields", json!(["name", "size", "tags"])),
+        (20, "fuzzy", json!(false)),
+        (20, "any", json!([filter(rng, &[1]), filter(rng, &[1, 2])])),
+        (20, "scope", filter(rng, &[1])),
+        (20, "fields", json!(["name", "at", "absent"])),
+        (20, "stats", json!(["size", "name"])),
+        (40, start, json!(place)),
         (40, "page_size", json!(rng.choice([1, 7, 50, 1000]).unwrap())),
-        (30, "facets", json!([rng.choice(["colour", "name", "size", "at.day", "absent"]).unwrap(), "tags"])),
+        (30, "facets", json!([rng.choice(["colour", "name", "size", "at.day", "absent"]).unwrap(), with_sums])),
     ];
     for (percent, name, value) in extras {
         if rng.u8(..100) < percent {

@@ -39,6 +39,10 @@ pub fn kind(value: &str) -> &'static str {
     }
 }
 
+pub fn number(value: &str) -> Option<f64> {
+    if let Reading::Number(size) = read(value) { Some(size) } else { None }
+}
+
 pub fn natural(a: &str, b: &str) -> Ordering {
     let by_reading = match (read(a), read(b)) {
         (Reading::Text, Reading::Text) => COLLATOR.compare(a, b),

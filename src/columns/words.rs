@@ -1,0 +1,111 @@
+//! Finds a word of the search box among a dictionary's values.
+
+use std::sync::Arc;
+
+use super::budget::{Budget, Exceeded};
+use super::bytes_of;
+use super::derived::{Derived, Extent};
+use super::dictionary::Code;
+use super::folded::{EDGE, FoldedTexts};
+use super::strings::place_at;
+use crate::model::value::{Grade, Sound, Spelling, Word, is_letter, write_sounds};
+
+/// What things cost, in the units of [`Budget`].
+const SOUND_WORK_PER_BYTE: usize = 2;
+const SPELLING_WORK: usize = 50;
+
+/// For each grade, the codes of the values that hold a word so. A value may be under several.
+pub type CodesByGrade = [Vec<Code>; Grade::COUNT];
+
+/// The sounds of all the values, one after the other.
+#[derive(Clone, Default)]
+pub struct Sounds {
+    sounds: Vec<Sound>,
+    ends: Vec<usize>,
+}
+
+pub fn find(
+    word: &Word,
+    texts: &FoldedTexts,
+    sounds: &Derived<Sounds>,
+    budget: &mut Budget,
+) -> Result<CodesByGrade, Exceeded> {
+    let mut found = CodesByGrade::default();
+    let all = texts.all();
+    texts.search(&word.text, budget, |code, place| {
+        let grade = match (all[..place.start].ends_with(EDGE), all[place.end..].starts_with(EDGE)) {
+            (true, true) => Grade::Whole,
+            (true, false) => Grade::Start,
+            (false, _) => Grade::Within,
+        };
+        found[grade as usize].push(code);
+        true
+    })?;
+    if let Some(spelling) = &word.spelling
+        && !texts.is_ascii()
+    {
+        found[Grade::Pinyin as usize] = sounds_of(texts, sounds, budget)?.spelled_by(spelling, budget)?;
+    }
+    found[Grade::Slip as usize] = one_slip_from(word, texts, budget)?;
+    Ok(found)
+}
+
+/// Only the runs of letters that start with the word's first half, or end with its second, are looked at.
+fn one_slip_from(word: &Word, texts: &FoldedTexts, budget: &mut Budget) -> Result<Vec<Code>, Exceeded> {
+    let Some((first_half, second_half)) = word.halves() else { return Ok(Vec::new()) };
+    let all = texts.all();
+    let mut codes = Vec::new();
+    let mut note = |code: Code, is_near: bool| {
+        codes.extend(is_near.then_some(code));
+        is_near
+    };
+    texts.search(first_half, budget, |code, place| {
+        let (before, run) = all.split_at(place.start);
+        note(code, !before.ends_with(is_letter) && word.is_near_start_of(run))
+    })?;
+    texts.search(second_half, budget, |code, place| {
+        let (run, after) = all.split_at(place.end);
+        note(code, !after.starts_with(is_letter) && word.is_near_end_of(run))
+    })?;
+    Ok(codes)
+}
+
+fn sounds_of(texts: &FoldedTexts, known: &Derived<Sounds>, budget: &mut Budget) -> Result<Arc<Sounds>, Exceeded> {
+    known.covering(texts.covered(), |known| {
+        for code in known.covered()..texts.covered() {
+            let text = texts.get(code);
+            budget.spend(SOUND_WORK_PER_BYTE * text.len())?;
+            write_sounds(text, &mut known.sounds);
+            known.ends.push(known.sounds.len());
+        }
+        Ok(())
+    })
+}
+
+impl Sounds {
+    fn spelled_by(&self, spelling: &Spelling, budget: &mut Budget) -> Result<Vec<Code>, Exceeded> {
+        budget.spend(self.sounds.len())?;
+        let mut codes = Vec::new();
+        let mut code = 0;
+        let mut start = 0;
+        while start < self.sounds.len()
+            && let Some(found) = spelling.find_in(&self.sounds[start..])
+        {
+            budget.spend(SPELLING_WORK)?;
+            code = place_at(&self.ends, start + found, code);
+            codes.push(code as Code);
+            start = self.ends[code];
+        }
+        Ok(codes)
+    }
+}
+
+impl Extent for Sounds {
+    fn covered(&self) -> usize {
+        self.ends.len()
+    }
+
+    fn bytes(&self) -> usize {
+        bytes_of(&self.sounds) + bytes_of(&self.ends)
+    }
+}

@@ -1,0 +1,119 @@
+//! What a reply shows of a stored row.
+
+use std::collections::BTreeSet;
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::Hit;
+use crate::model::Text;
+use crate::model::row::{Content, IndexSchema};
+use crate::model::text::normalize;
+
+/// The members of `details` that a query asks for. `outer.inner` names a nested one.
+#[derive(Clone, Debug)]
+pub struct ShownFields {
+    /// In the order given.
+    names: IndexSet<Text>,
+    /// The objects that hold one of them.
+    parents: BTreeSet<Text>,
+}
+
+impl ShownFields {
+    pub fn new(names: Vec<Text>) -> Self {
+        let parents = names.iter().flat_map(|name| parents_of(name)).map(Text::new).collect();
+        Self { names: names.into_iter().collect(), parents }
+    }
+
+    /// The place in the list of the first name that shows this field; nothing if none does.
+    pub fn place_of(&self, field: &str) -> Option<usize> {
+        parents_of(field).chain([field]).filter_map(|name| self.names.get_index_of(name)).min()
+    }
+
+    /// `path` is the name of the member that `json` is the value of. Nothing for a value that has no members.
+    fn select(&self, json: &RawValue, path: Option<&str>) -> Option<Box<RawValue>> {
+        if json.get().starts_with('[') {
+            let elements: Vec<&RawValue> = serde_json::from_str(json.get()).ok()?;
+            let selected: Vec<_> = elements.into_iter().filter_map(|element| self.select(element, path)).collect();
+            return to_raw_value(&selected).ok();
+        }
+        let members: IndexMap<Text, &RawValue> = serde_json::from_str(json.get()).ok()?;
+        let mut selected = IndexMap::new();
+        for (key, member) in &members {
+            let name = normalize(key);
+            let name = path.map_or(name.clone(), |path| format!("{path}.{name}").into());
+            if self.names.contains(&*name) {
+                selected.insert(key, (*member).to_owned());
+            } else if self.parents.contains(&*name) {
+                selected.extend(self.select(member, Some(&name)).map(|part| (key, part)));
+            }
+        }
+        to_raw_value(&selected).ok()
+    }
+}
+
+fn parents_of(field: &str) -> impl Iterator<Item = &str> {
+    field.match_indices('.').map(|(dot, _)| &field[..dot])
+}
+
+impl Hit {
+    /// Without `content` it is only the id. Without `schema` it has no `columns`.
+    pub(crate) fn new(
+        id: &str,
+        content: Option<Content>,
+        fields: Option<&ShownFields>,
+        schema: Option<&IndexSchema>,
+    ) -> Self {
+        let Some(Content { json, columns }) = content else {
+            return Self { id: id.into(), details: None, columns: None };
+        };
+        let document = String::from_utf8(json).ok().and_then(|json| RawValue::from_string(json).ok());
+        let details = match fields {
+            Some(fields) => document.and_then(|document| fields.select(&document, None)),
+            None => document,
+        };
+        let columns = schema.and_then(|schema| shown_columns(&columns, schema));
+        Self { id: id.into(), details: Some(details.unwrap_or_default()), columns }
+    }
+}
+
+/// The indexed columns under their own names; nothing for an index without any.
+fn shown_columns(stored: &[u8], schema: &IndexSchema) -> Option<Box<RawValue>> {
+    let mut fields = schema.column_fields().peekable();
+    fields.peek()?;
+    let values = Content::read_columns(stored);
+    let mut columns = IndexMap::new();
+    for field in fields {
+        let value = values.iter().find(|(name, _)| name == field).map(|(_, value)| value);
+        let number = value.filter(|_| schema.number_columns.contains(field));
+        let number = number.and_then(|number| RawValue::from_string(number.to_string()).ok());
+        columns.insert(field.strip_prefix('@')?, number.or_else(|| to_raw_value(&value).ok()));
+    }
+    to_raw_value(&columns).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::document::FieldRules;
+    use crate::model::to_json;
+
+    #[test]
+    fn fields_keep_their_digits_and_columns_their_types() {
+        let json = r#"{" a ":89860000000000000011,"b":1,"o":[{"x":1,"y":2},3],"p":{"x":{"z":1}}}"#;
+        let columns = r#"[["@price","12345678901234567890.5"],["@code","007"],[" owner","3"]]"#;
+        let reserved = ["@price", "@code", "@owner"].map(Text::new).to_vec();
+        let schema = IndexSchema {
+            fields: FieldRules { reserved, ..FieldRules::default() },
+            number_columns: vec!["@price".into(), "@owner".into()],
+            ..IndexSchema::default()
+        };
+        let fields = ShownFields::new(["p.x", "o.y", "a", "b.c", "absent"].map(Text::new).to_vec());
+        let content = Content { json: json.into(), columns: columns.into() };
+        assert_eq!(
+            to_json(&Hit::new("1", Some(content), Some(&fields), Some(&schema))),
+            r#"{"id":"1","details":{" a ":89860000000000000011,"o":[{"y":2}],"p":{"x":{"z":1}}},"#.to_owned()
+                + r#""columns":{"price":12345678901234567890.5,"code":"007","owner":null}}"#
+        );
+    }
+}
