@@ -59,7 +59,7 @@ mod redis;
 mod search;
 #[cfg(feature = "worker")]
 mod sync;
-#[cfg(feature = "cli")]
+#[cfg(feature = "export")]
 mod transfer;
 #[cfg(feature = "worker")]
 mod worker;
@@ -76,6 +76,8 @@ pub use self::query::{
 };
 pub use self::redis::error::RedisError;
 pub use self::search::Searcher;
+#[cfg(feature = "export")]
+pub use self::transfer::export::{ExportFormat, ExportProgress};
 #[cfg(feature = "worker")]
 pub use self::worker::Worker;
 

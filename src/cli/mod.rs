@@ -2,6 +2,7 @@
 
 mod doctor;
 mod explain;
+mod export;
 mod import;
 mod migrate;
 mod options;
@@ -63,6 +64,8 @@ enum Command {
     Query(query::Arguments),
     /// Show dropdown values with their counts
     Options(options::Arguments),
+    /// Write every row of a query to a CSV, xlsx or JSON Lines file
+    Export(export::Arguments),
     /// Show one row in MySQL and in Redis
     Explain(explain::Arguments),
     /// Add a spreadsheet's rows to the MySQL table, all or nothing
@@ -143,6 +146,7 @@ async fn dispatch(cli: Cli) -> Result<Verdict> {
         Command::Status(arguments) => status::run(&config()?, arguments).await,
         Command::Query(arguments) => query::run(&config()?, arguments).await,
         Command::Options(arguments) => options::run(&config()?, arguments).await,
+        Command::Export(arguments) => export::run(&config()?, arguments).await,
         Command::Explain(arguments) => explain::run(&config()?, arguments).await,
         Command::Import(arguments) => import::run(&config()?, arguments).await,
         Command::Migrate => migrate::run(&config()?).await,

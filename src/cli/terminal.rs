@@ -63,6 +63,10 @@ impl Progress {
         Self(ProgressBar::new(1).with_style(style).with_message(doing).with_finish(ProgressFinish::AndClear))
     }
 
+    pub fn name(&self, doing: &'static str) {
+        self.0.set_message(doing);
+    }
+
     pub fn show(&self, rows: u64, expected: u64) {
         self.0.set_length(expected.max(rows));
         self.0.set_position(rows);

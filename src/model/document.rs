@@ -163,6 +163,7 @@ impl<'a, S: TermSink> Walk<'a, S> {
 
     fn add_term<E: de::Error>(&mut self, text: &str) -> Result<(), E> {
         self.require_object()?;
+        self.terms.push_as_written(&self.field, text);
         let value = &*normalize(text);
         if !value.is_empty() && !self.rules.is_unindexed(&self.field) && !self.rules.is_reserved(&self.field) {
             self.terms.push(&self.field, value);

@@ -12,6 +12,9 @@ pub type Term<'a> = (&'a str, &'a str);
 pub trait TermSink {
     fn push(&mut self, field: &str, value: &str);
 
+    /// Is given every value as the document has it: not trimmed, and blank or unsearchable ones too.
+    fn push_as_written(&mut self, _field: &str, _text: &str) {}
+
     /// Takes back the row's terms so far.
     fn clear(&mut self);
 }

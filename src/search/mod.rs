@@ -2,6 +2,8 @@
 //!
 //! Every process does this the same way, whether or not it leads.
 
+#[cfg(feature = "export")]
+mod all_rows;
 mod evaluator;
 mod fetch;
 mod filler;
@@ -22,6 +24,8 @@ use self::head_start::RecentListings;
 use self::load::Source;
 use self::requests::PageRequests;
 
+#[cfg(feature = "export")]
+pub(crate) use self::all_rows::{AllRows, Chunk};
 pub(crate) use self::head::Head;
 use crate::config::Config;
 use crate::error::{Error, Result};
