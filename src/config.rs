@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use crate::error::{Error, Result};
 use crate::model::fingerprint;
@@ -97,11 +98,46 @@ impl Default for RedisConfig {
 pub struct HttpConfig {
     pub listen: SocketAddr,
     pub token: Option<Secret>,
+    /// Signs tenant tokens.
+    pub signing_key: Option<Secret>,
+    /// The web pages that may call the server, each as a browser names it.
+    pub allowed_origins: Vec<String>,
+    /// Opens the routes that change MySQL.
+    pub allow_writes: bool,
+}
+
+impl HttpConfig {
+    pub(crate) fn needs_a_token(&self) -> bool {
+        self.token.is_some() || self.signing_key.is_some()
+    }
+
+    fn problem(&self) -> Option<&'static str> {
+        let is_origin = |text: &String| Url::parse(text).is_ok_and(|url| url.origin().ascii_serialization() == *text);
+        if self.token.as_ref().is_some_and(|token| token.0.len() < 16) {
+            Some("http.token must have at least 16 characters")
+        } else if self.signing_key.as_ref().is_some_and(|key| key.0.chars().count() < 32) {
+            Some("http.signing_key must have at least 32 characters")
+        } else if !self.needs_a_token() && !self.listen.ip().is_loopback() {
+            Some("http.listen is not a loopback address, so set http.token or http.signing_key")
+        } else if !self.allowed_origins.iter().all(|origin| is_origin(origin) && !origin.contains('*')) {
+            Some(
+                "write each of http.allowed_origins as https://app.example: in lower case, without a last `/` or a `*`",
+            )
+        } else {
+            None
+        }
+    }
 }
 
 impl Default for HttpConfig {
     fn default() -> Self {
-        Self { listen: ([127, 0, 0, 1], 7379).into(), token: None }
+        Self {
+            listen: ([127, 0, 0, 1], 7379).into(),
+            token: None,
+            signing_key: None,
+            allowed_origins: Vec::new(),
+            allow_writes: false,
+        }
     }
 }
 
@@ -237,7 +273,7 @@ impl Config {
             .add_source(overrides)
             .build()
             .and_then(config::Config::try_deserialize)
-            .map_err(|error| Error::Setup(format!("configuration: {}", without_source_lines(&error))))?;
+            .map_err(|error| Error::Setup(format!("configuration: {}", without_quotations(&error))))?;
 
         let fallback = |name| environment.get(name).cloned().map(Secret);
         config.mysql.url = config.mysql.url.or_else(|| fallback("DATABASE_URL"));
@@ -280,10 +316,8 @@ impl Config {
             "redis.prefix must be 1 to 64 ASCII letters, digits, `_`, `-`, `.` or `:`"
         } else if self.redis.sentinels.is_empty() != self.redis.master.is_none() {
             "redis.sentinels and redis.master go together"
-        } else if self.http.token.as_ref().is_some_and(|token| token.0.len() < 16) {
-            "http.token must have at least 16 characters"
-        } else if self.http.token.is_none() && !self.http.listen.ip().is_loopback() {
-            "http.listen is not a loopback address, so set http.token"
+        } else if let Some(problem) = self.http.problem() {
+            problem
         } else if self.pages.ttl_seconds == 0 || self.pages.max_queries == 0 || self.pages.timeout_seconds == 0 {
             "pages.ttl_seconds, pages.max_queries and pages.timeout_seconds must be at least 1"
         } else {
@@ -302,9 +336,13 @@ fn is_plain_name(name: &str) -> bool {
     (1..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
 }
 
-/// A TOML error quotes the faulty line, which may hold a password.
-fn without_source_lines(error: &config::ConfigError) -> String {
-    let text = error.to_string();
+/// An error quotes the faulty line or value, which may hold a password or a key.
+fn without_quotations(error: &config::ConfigError) -> String {
+    let mut text = error.to_string();
+    if let Some((start, end)) = text.find("string \"").zip(text.rfind(", expected")).filter(|(start, end)| start < end)
+    {
+        text.replace_range(start..end, "a string");
+    }
     let is_quote = |line: &str| line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').starts_with('|');
     let lines: Vec<_> = text.lines().filter(|line| !line.is_empty() && !is_quote(line)).collect();
     let text = lines.join(": ");
@@ -343,6 +381,14 @@ mod tests {
             ("[[index]]\nname = 'a'\ntable = 't'", "tenant_column"),
             ("[[index]]\nname = 'a'\ntable = 't'\nsingle_tenant = true\ntimezone = 'Beijing'", "`timezone`"),
             ("[http]\nlisten = '0.0.0.0:1'", "http.token"),
+            ("[http]\nsigning_key = 'hunter2'", "32 characters"),
+            ("[http]\nsigning_key = 'hunter2", "line 2"),
+            ("[http]\nsigning_key = hunter2", "line 2"),
+            ("[http]\nsigning_key = ['hunter2']", "signing_key"),
+            ("[http]\nallow_writes = 'hunter2'", "allow_writes"),
+            ("http = 'hunter2'", "http"),
+            ("[http]\nallowed_origins = ['https://app.example/']", "allowed_origins"),
+            ("[http]\nallowed_origins = ['*']", "allowed_origins"),
         ] {
             let message = parse(toml, &[]).unwrap_err().to_string();
             assert!(message.contains(expected) && !message.contains("hunter2"), "{message}");

@@ -13,6 +13,7 @@ mod reindex;
 mod run;
 mod status;
 mod terminal;
+mod token;
 mod verify;
 mod wait;
 
@@ -66,6 +67,8 @@ enum Command {
     Options(options::Arguments),
     /// Write every row of a query to a CSV, xlsx or JSON Lines file
     Export(export::Arguments),
+    /// Print a tenant token, to try things out
+    Token(token::Arguments),
     /// Show one row in MySQL and in Redis
     Explain(explain::Arguments),
     /// Add a spreadsheet's rows to the MySQL table, all or nothing
@@ -147,6 +150,7 @@ async fn dispatch(cli: Cli) -> Result<Verdict> {
         Command::Query(arguments) => query::run(&config()?, arguments).await,
         Command::Options(arguments) => options::run(&config()?, arguments).await,
         Command::Export(arguments) => export::run(&config()?, arguments).await,
+        Command::Token(arguments) => token::run(&config()?, arguments),
         Command::Explain(arguments) => explain::run(&config()?, arguments).await,
         Command::Import(arguments) => import::run(&config()?, arguments).await,
         Command::Migrate => migrate::run(&config()?).await,

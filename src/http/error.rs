@@ -2,19 +2,47 @@
 
 use axum::Json;
 use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::error::Error;
 use crate::query::MAX_QUERY_BYTES;
 
 pub struct Failure(pub StatusCode, pub &'static str, pub String);
 
+#[derive(Serialize, ToSchema)]
+#[schema(as = Error)]
+pub struct ErrorReply {
+    #[schema(inline)]
+    error: ErrorDetail,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ErrorDetail {
+    code: &'static str,
+    message: String,
+}
+
+impl Failure {
+    /// For a caller who is not the operator. The causes of an outage name addresses and settings, so they go to the log.
+    pub fn in_public(error: Error) -> Self {
+        match Self::from(error) {
+            Self(status, code @ "unavailable", cause) => {
+                tracing::warn!(cause, "cannot answer a request");
+                Self(status, code, "the search is not available; the server's log says why".into())
+            }
+            failure => failure,
+        }
+    }
+}
+
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let Self(status, code, message) = self;
-        (status, Json(json!({"error": {"code": code, "message": message}}))).into_response()
+        let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (status, challenge, Json(ErrorReply { error: ErrorDetail { code, message } })).into_response()
     }
 }
 

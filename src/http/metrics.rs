@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use axum::extract::State;
 use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
@@ -13,7 +12,6 @@ use crate::search::Searcher;
 const COMMIT_SECONDS: &[f64] = &[0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 1.0];
 const UPKEEP: Duration = Duration::from_secs(5);
 
-#[derive(Clone)]
 pub struct Metrics(PrometheusHandle);
 
 impl Metrics {
@@ -48,7 +46,7 @@ impl Metrics {
         Ok(Self(handle))
     }
 
-    pub async fn render(self, searcher: State<Searcher>) -> String {
+    pub async fn render(&self, searcher: &Searcher) -> String {
         use query::State::{Incomplete, Live, Rebuilding, Stale};
         for (place, index) in searcher.config().indexes.iter().enumerate() {
             let summary = searcher.access().summary(place).await.ok();

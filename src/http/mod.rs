@@ -1,31 +1,53 @@
-//! The HTTP API; `openapi.json` describes it.
+//! The HTTP API. `/openapi.json` is generated from its handlers and replies.
 
+mod caller;
 mod connection;
 mod error;
 mod explorer;
-mod guard;
+mod export;
 mod metrics;
+mod openapi;
 mod routes;
+pub mod token;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
-use axum::routing::{get, post};
-use axum::{Router, middleware};
+use axum::http::{HeaderValue, Method, header};
+use axum::routing::get;
+use axum::{Json, Router};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
+use tower_http::cors::{AllowOrigin, CorsLayer};
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
+use self::caller::{Caller, Gate};
 use self::metrics::Metrics;
 use crate::error::{Error, Result};
 use crate::query::MAX_QUERY_BYTES;
 use crate::search::Searcher;
 
+/// How long a browser may remember that a request is allowed.
+const PREFLIGHT_LIFE: Duration = Duration::from_secs(3600);
+
 pub struct Server {
     listener: TcpListener,
     router: Router,
     warming_up: AbortOnDropHandle<()>,
+}
+
+/// What the handlers share.
+struct App {
+    gate: Gate,
+    metrics: Metrics,
+    export_turns: export::Turns,
+    /// The tenants that were in use have been loaded.
+    is_warm: AtomicBool,
 }
 
 impl Server {
@@ -35,26 +57,14 @@ impl Server {
         let listener = TcpListener::bind(address).await;
         let listener =
             listener.map_err(Error::io(format!("cannot listen on {address}; choose another http.listen")))?;
-        let metrics = Metrics::install()?;
-        let is_warm = Arc::new(AtomicBool::new(false));
-        let warming_up = AbortOnDropHandle::new(tokio::spawn(warm_up(searcher.clone(), is_warm.clone())));
-
-        let guarded = Router::new()
-            .route("/v1/indexes/{index}/tenants/{tenant}/query", post(routes::query))
-            .route("/v1/indexes/{index}/tenants/{tenant}/options", get(routes::options).post(routes::filtered_options))
-            .route("/v1/wait", post(routes::wait))
-            .route("/v1/status", get(routes::status))
-            .route("/metrics", get(move |searcher| metrics.clone().render(searcher)))
-            .route_layer(middleware::from_fn_with_state(searcher.clone(), guard::data));
-        let router = explorer::routes()
-            .route("/healthz", get("ok\n"))
-            .route("/readyz", get(move |searcher| routes::ready(searcher, is_warm.load(Ordering::Relaxed))))
-            .route_layer(middleware::from_fn_with_state(searcher.clone(), guard::host))
-            .merge(guarded)
-            .fallback(error::no_such_path)
-            .method_not_allowed_fallback(error::no_such_method)
-            .layer(DefaultBodyLimit::max(MAX_QUERY_BYTES))
-            .with_state(searcher.clone());
+        let app = Arc::new(App {
+            gate: Gate::new(searcher.clone())?,
+            metrics: Metrics::install()?,
+            export_turns: export::Turns::new(),
+            is_warm: AtomicBool::new(false),
+        });
+        let warming_up = AbortOnDropHandle::new(tokio::spawn(warm_up(searcher.clone(), app.clone())));
+        let router = allowing(&searcher.config().http.allowed_origins, router().with_state(app));
         Ok(Self { listener, router, warming_up })
     }
 
@@ -67,9 +77,43 @@ impl Server {
     }
 }
 
-async fn warm_up(searcher: Searcher, is_warm: Arc<AtomicBool>) {
+fn router() -> Router<Arc<App>> {
+    let (router, api) = OpenApiRouter::with_openapi(openapi::Api::openapi())
+        .routes(routes!(routes::query))
+        .routes(routes!(routes::options, routes::filtered_options))
+        .routes(routes!(export::export))
+        .routes(routes!(routes::wait))
+        .routes(routes!(routes::status))
+        .routes(routes!(routes::metrics))
+        .routes(routes!(routes::health))
+        .routes(routes!(routes::readiness))
+        .split_for_parts();
+    let api = openapi::complete(api);
+    router
+        .route("/openapi.json", get(async move |_: Caller| Json(api)))
+        .merge(explorer::routes())
+        .fallback(error::no_such_path)
+        .method_not_allowed_fallback(error::no_such_method)
+        .layer(DefaultBodyLimit::max(MAX_QUERY_BYTES))
+}
+
+/// Lets web pages from these origins read the replies.
+fn allowing(origins: &[String], router: Router) -> Router {
+    if origins.is_empty() {
+        return router;
+    }
+    let cors = CorsLayer::new()
+        .allow_origin(AllowOrigin::list(origins.iter().filter_map(|origin| HeaderValue::from_str(origin).ok())))
+        .allow_methods([Method::GET, Method::POST])
+        .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE])
+        .expose_headers([header::CONTENT_DISPOSITION])
+        .max_age(PREFLIGHT_LIFE);
+    router.layer(cors)
+}
+
+async fn warm_up(searcher: Searcher, app: Arc<App>) {
     if let Err(error) = searcher.warm_up().await {
         tracing::warn!(%error, "cannot load the tenants that were in use; their first queries will");
     }
-    is_warm.store(true, Ordering::Relaxed);
+    app.is_warm.store(true, Ordering::Relaxed);
 }
