@@ -2,12 +2,14 @@
 //!
 //! A test with `pinned` in its name needs one particular server; the others take `TEST_MYSQL` and `TEST_REDIS`.
 
+mod browsers;
 mod cascades;
 mod chaos;
 mod clients;
 mod cluster;
 mod columns;
 mod crashes;
+mod exports;
 mod import;
 mod isolation;
 mod load;
@@ -17,6 +19,7 @@ mod outbox;
 mod pages;
 mod queries;
 mod redis_faults;
+mod search;
 mod servers;
 mod setup;
 mod statements;
