@@ -13,6 +13,7 @@ mod exports;
 mod import;
 mod isolation;
 mod load;
+mod manual;
 mod mysql_faults;
 mod operations;
 mod outbox;
