@@ -1,11 +1,12 @@
 //! Times every interface on several shapes of data, each at one and at ten times its size.
 //!
 //! `cargo bench` runs all of it; `cargo bench -- school=200000 wide` only some shapes, or other sizes.
-//! `isolation` stands for a burst of a million rows, and a million tenants.
+//! `isolation` stands for a burst of a million rows, and a million tenants; `search` for the search box and exports.
 
 mod baselines;
 mod isolation;
 mod reads;
+mod search;
 mod shapes;
 #[allow(dead_code)]
 #[path = "../../tests/it/support/mod.rs"]
@@ -16,7 +17,7 @@ use std::time::Instant;
 
 use indexmap::IndexMap;
 
-use self::shapes::{SHAPES, Sheet};
+use self::shapes::{SHAPES, Sheet, TEXT_SHAPES};
 
 /// One column of the report.
 #[derive(Default)]
@@ -57,7 +58,17 @@ fn main() {
             columns.push((title, figures));
         }
     }
-    if wanted.is_empty() || wanted.iter().any(|argument| argument == "isolation") {
+    let is_wanted = |part: &str| wanted.is_empty() || wanted.iter().any(|argument| argument == part);
+    if is_wanted("search") {
+        let some_shapes = SHAPES.iter().filter(|shape| ["school", "wide", "long"].contains(&shape.name));
+        for shape in some_shapes.chain(TEXT_SHAPES) {
+            let sheet = Sheet { shape, rows: 10 * shape.rows };
+            let mut figures = Figures::default();
+            search::measure(&sheet, &mut figures);
+            columns.push((format!("search {} {}", shape.name, sheet.rows), figures));
+        }
+    }
+    if is_wanted("isolation") {
         let mut figures = Figures::default();
         isolation::bursts(&Sheet { shape: &SHAPES[0], rows: 1_000_000 }, &mut figures);
         columns.push(("burst 1000000".into(), figures));

@@ -33,6 +33,25 @@ pub const SHAPES: &[Shape] = &[
     Shape { name: "long", rows: 2000, tenants: 1, cells: |rng| vec![han(rng, 1300, 3000), han(rng, 3, 50)] },
 ];
 
+/// Only searched and exported, beside some of the others.
+pub const TEXT_SHAPES: &[Shape] = &[
+    Shape { name: "contacts", rows: 100_000, tenants: 1, cells: contacts },
+    Shape { name: "prose", rows: 2000, tenants: 1, cells: |rng| vec![latin(rng, 500)] },
+];
+
+/// A Latin name, an e-mail address and a Chinese street address, each a value of its own in most rows.
+fn contacts(rng: &mut Rng) -> Vec<String> {
+    vec![latin(rng, 2), format!("{}{}@example.com", latin(rng, 1), rng.u32(..1000)), han(rng, 12, 3000)]
+}
+
+/// Words of two to four syllables.
+fn latin(rng: &mut Rng, words: usize) -> String {
+    const SYLLABLES: [&str; 16] =
+        ["mar", "tin", "son", "el", "la", "ber", "an", "ro", "vic", "de", "ka", "li", "sch", "mo", "ne", "ur"];
+    let mut word = |_| (0..rng.u8(2..5)).map(|_| SYLLABLES[rng.usize(..16)]).collect::<String>();
+    Vec::from_iter((0..words).map(&mut word)).join(" ")
+}
+
 /// With `half` and `group`, ten cells: one unique, one nearly so, and eight with 2 to 300 values.
 fn school(rng: &mut Rng) -> Vec<String> {
     let common = [300, 8, 60, 50, 101, 101].map(|values| rng.u32(..values).to_string());

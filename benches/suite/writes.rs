@@ -72,7 +72,7 @@ pub fn measure(sheet: &Sheet, figures: &mut Figures) {
     }
 }
 
-fn loaded(sheet: &Sheet, shards: usize) -> Rig {
+pub fn loaded(sheet: &Sheet, shards: usize) -> Rig {
     let mut rig = seeded(sheet, shards);
     rig.db.run(&format!("SET sql_log_bin = 0; {FILL}; SET sql_log_bin = 1"));
     rig
