@@ -77,7 +77,7 @@ pub use self::query::{
 pub use self::redis::error::RedisError;
 pub use self::search::Searcher;
 #[cfg(feature = "export")]
-pub use self::transfer::export::{ExportFormat, ExportProgress};
+pub use self::transfer::export::{ExportFormat, ExportProgress, Exported};
 #[cfg(feature = "worker")]
 pub use self::worker::Worker;
 

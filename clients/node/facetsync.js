@@ -9,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
  * `(command) => redis.sendCommand(command)` with node-redis.
  * @typedef {(command: [string, ...string[]]) => Promise<unknown>} Send
  * @typedef {{page?: number | string, offset?: number | string, page_size?: number | string}} Paging
- * @typedef {Paging & {ids_only?: boolean, fields?: string[], [member: string]: unknown}} Query
+ * @typedef {Paging & {ids_only?: boolean, fields?: string | (string | number)[], [member: string]: unknown}} Query
  * @typedef {{total: number, page: number, page_size: number, state: string, rows: {id: string, details?: unknown}[]}} Page
  * @typedef {"invalid_query" | "page_too_deep" | "index_incomplete" | "no_worker"} ErrorCode
  */
@@ -35,6 +35,15 @@ export function escapeKeyPart(part) {
 }
 
 /**
+ * A name as the index spells it.
+ * @param {string | number} name
+ * @returns {string}
+ */
+function normalize(name) {
+  return String(name).trim().normalize();
+}
+
+/**
  * The named members of a document. `outer.inner` names a nested one.
  * @param {unknown} json
  * @param {string[]} fields
@@ -46,7 +55,7 @@ function select(json, fields, path = "") {
   if (Array.isArray(json)) return json.filter(hasMembers).map((element) => select(element, fields, path));
   if (typeof json !== "object" || json === null) return json;
   const members = Object.entries(json).flatMap(([key, member]) => {
-    const name = path + key.trim().normalize();
+    const name = path + normalize(key);
     if (fields.includes(name)) return [[key, member]];
     const isParent = hasMembers(member) && fields.some((field) => field.startsWith(`${name}.`));
     return isParent ? [[key, select(member, fields, `${name}.`)]] : [];
@@ -85,7 +94,8 @@ export class Facetsync {
     // Left to itself, JSON.stringify would drop a scope's missing user id, and so open the tenant.
     const json = JSON.stringify(listing, (_, value) => value ?? null);
     const call = ["1", this.key(tenant, "stamp"), json, start, `${page_size}`, ids_only ? "1" : "0"];
-    const details = (/** @type {string} */ text) => (fields ? select(JSON.parse(text), fields) : JSON.parse(text));
+    const names = fields ? [fields].flat().map(normalize) : null;
+    const details = (/** @type {string} */ text) => (names ? select(JSON.parse(text), names) : JSON.parse(text));
     const deadline = Date.now() + this.timeoutMs;
     for (let pause = 1; ; pause = Math.min(2 * pause, 50)) {
       const [status, detail, total, ids, documents] = await this.#runScript(call);

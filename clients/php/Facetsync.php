@@ -39,7 +39,7 @@ final class Facetsync
         }
         $start = $offset === '0' ? $page : "offset:$offset";
         $idsOnly = filter_var($query['ids_only'] ?? false, FILTER_VALIDATE_BOOL);
-        $fields = ($query['fields'] ?? '') === '' ? null : array_map(strval(...), (array) $query['fields']);
+        $fields = ($query['fields'] ?? '') === '' ? null : array_map(self::trim(...), (array) $query['fields']);
         unset($query['page'], $query['offset'], $query['page_size'], $query['ids_only'], $query['fields']);
         // Otherwise a filter on a header named 0 would be encoded as a list.
         $query = is_array($query['filter'] ?? null) ? ['filter' => (object) $query['filter']] + $query : $query;
@@ -114,7 +114,7 @@ final class Facetsync
         }
         $selected = [];
         foreach ($json as $key => $member) {
-            $name = $path . trim((string) $key);
+            $name = $path . self::trim($key);
             $isWithin = fn (string $field): bool => str_starts_with($field, "$name.");
             if (in_array($name, $fields, true)) {
                 $selected[$key] = $member;
@@ -123,6 +123,12 @@ final class Facetsync
             }
         }
         return $selected;
+    }
+
+    /** PHP's own `trim` leaves white space that is not ASCII. */
+    private static function trim(string|int $name): string
+    {
+        return preg_replace('/^\s+|\s+$/u', '', (string) $name) ?? (string) $name;
     }
 
     /** The script refuses whatever is not a number. */

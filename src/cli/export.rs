@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use super::Target;
 use super::query_flags::ListingFlags;
 use super::terminal::{Progress, print};
-use crate::{Config, Error, ExportFormat, ExportProgress, Query, Result, Searcher};
+use crate::{Config, Error, ExportFormat, ExportProgress, Exported, Query, Result, Searcher, State};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,7 +32,7 @@ pub async fn run(config: &Config, Arguments { target, output, format, listing }:
     let index = target.index(config)?;
     let searcher = Searcher::connect(config).await?;
     if output == Path::new("-") {
-        return searcher.export(index, &target.tenant, &query, format, stdout(), |_| {}).await.map(drop);
+        return searcher.export(index, &target.tenant, &query, format, stdout(), |_| {}).await.map(warn_unless_current);
     }
 
     let started = Instant::now();
@@ -44,10 +44,20 @@ pub async fn run(config: &Config, Arguments { target, output, format, listing }:
         bar.name(if is_writing { "writing" } else { "reading" });
         bar.show(rows, expected_rows);
     };
-    let rows = searcher.export(index, &target.tenant, &query, format, file, progress).await?;
+    let exported = searcher.export(index, &target.tenant, &query, format, file, progress).await?;
     partial.as_file().sync_all().map_err(cannot_write())?;
     partial.persist(&output).map_err(|failure| cannot_write()(failure.error))?;
-    print([format!("Wrote {rows} row(s) to {} in {:.1} s.", output.display(), started.elapsed().as_secs_f32())])
+    warn_unless_current(exported);
+    let seconds = started.elapsed().as_secs_f32();
+    print([format!("Wrote {} row(s) to {} in {seconds:.1} s.", exported.rows, output.display())])
+}
+
+fn warn_unless_current(Exported { state, pending, .. }: Exported) {
+    if state != State::Live {
+        tracing::warn!("the index is {}, so the export may lack changes; see `facetsync status`", state.as_str());
+    } else if pending {
+        tracing::warn!("changes to this tenant are still being applied; run `facetsync wait`, and export again");
+    }
 }
 
 fn format_of(file: &Path) -> Result<ExportFormat> {

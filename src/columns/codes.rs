@@ -107,7 +107,7 @@ fn retain<T: Width>(list: &[T], places: &mut RowSet, wanted: &[Code], distinct: 
     let table = table_of(wanted, distinct);
     let (blocks, last_block) = list.as_chunks::<WORD>();
     let (words, last_word) = places.as_mut_slice().split_at_mut(blocks.len());
-    let words_and_blocks = words.iter_mut().zip(blocks);
+    let words_and_blocks = words.iter_mut().zip(blocks).filter(|(word, _)| **word != 0);
     match runs_in(&table, MAX_RUNS / size_of::<T>()).as_deref() {
         Some(&[run]) => words_and_blocks.for_each(|(word, block)| *word &= bits_within(block, run)),
         Some(runs) => words_and_blocks.for_each(|(word, block)| {

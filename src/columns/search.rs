@@ -1,10 +1,15 @@
 //! The search box: which rows hold every word, and how well.
 
+use std::collections::BTreeSet;
+
 use super::budget::{Budget, Exceeded};
 use super::column::Column;
 use super::{Columns, RowSet};
 use crate::model::value::{Grade, Word};
 use crate::query::search::Search;
+
+/// What finding a field costs, in the units of [`Budget`].
+const FIELD_WORK: usize = 30;
 
 /// The rows that pass a filter.
 #[derive(Clone, Default)]
@@ -28,6 +33,7 @@ impl Matches {
 impl Columns {
     /// Those of the rows in which every word is found.
     pub(super) fn search(&self, rows: RowSet, search: &Search, budget: &mut Budget) -> Result<Matches, Exceeded> {
+        budget.spend(FIELD_WORK * search.fields.as_ref().map_or(self.fields.len(), BTreeSet::len))?;
         let columns = self.searched_by(search);
         let mut matches = Matches { by_grade: vec![rows.clone()], rows };
         for word in &search.words {

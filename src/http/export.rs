@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use axum::extract::{self, State};
-use axum::http::header;
+use axum::http::{HeaderName, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
@@ -25,6 +25,12 @@ use crate::model::HashMap;
 use crate::query::{Query, read_json};
 use crate::transfer::export::{ExportFormat, cannot_spool};
 
+/// A file has no place for these members of a query's reply.
+pub const STATE: HeaderName = HeaderName::from_static("facetsync-state");
+pub const PENDING: HeaderName = HeaderName::from_static("facetsync-pending");
+
+/// A download is cut off if it takes a minute longer than it would at this pace, so that it cannot keep its turn.
+const SLOWEST_BYTES_PER_SECOND: u64 = 50_000;
 /// Each one has its files on disk until it has been sent.
 const EXPORTS_AT_ONCE: usize = 8;
 const EXPORTS_PER_TENANT: usize = 2;
@@ -65,7 +71,7 @@ async fn download(caller: &TenantCaller, turns: &Turns, query: &Query, format: E
     let turn = turns.wait_for_one(caller).await?;
     let mut file = tempfile::tempfile().map_err(cannot_spool)?;
     let output = file.try_clone().map_err(cannot_spool)?;
-    caller.searcher.export(&caller.index, &caller.tenant, query, format, output, |_| {}).await?;
+    let exported = caller.searcher.export(&caller.index, &caller.tenant, query, format, output, |_| {}).await?;
     let length = file.stream_position().map_err(cannot_spool)?;
     file.rewind().map_err(cannot_spool)?;
 
@@ -73,9 +79,12 @@ async fn download(caller: &TenantCaller, turns: &Turns, query: &Query, format: E
         (header::CONTENT_TYPE, format.media_type().into()),
         (header::CONTENT_LENGTH, length.to_string()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{}.{}\"", caller.index, format.extension())),
+        (STATE, exported.state.as_str().into()),
+        (PENDING, exported.pending.to_string()),
     ];
     let bytes = ReaderStream::with_capacity(tokio::fs::File::from_std(file), SENT_BYTES_AT_ONCE);
-    let bytes = bytes.inspect(move |_| {
+    let too_late = tokio::time::sleep(Duration::from_secs(60 + length / SLOWEST_BYTES_PER_SECOND));
+    let bytes = bytes.take_until(too_late).inspect(move |_| {
         let _lasts_as_long_as_the_file = &turn;
     });
     Ok((headers, axum::body::Body::from_stream(bytes)).into_response())

@@ -106,7 +106,7 @@ fn allowing(origins: &[String], router: Router) -> Router {
         .allow_origin(AllowOrigin::list(origins.iter().filter_map(|origin| HeaderValue::from_str(origin).ok())))
         .allow_methods([Method::GET, Method::POST])
         .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE])
-        .expose_headers([header::CONTENT_DISPOSITION])
+        .expose_headers([header::CONTENT_DISPOSITION, export::STATE, export::PENDING])
         .max_age(PREFLIGHT_LIFE);
     router.layer(cors)
 }

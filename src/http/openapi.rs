@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
 use super::error::ErrorReply;
@@ -26,7 +26,7 @@ const ERRORS: &str = "400 invalid_query, 401 unauthorized, 403 forbidden or fore
 )]
 pub struct Api;
 
-/// Adds what all routes share: the token, and the errors.
+/// Adds what all routes share: the token, the errors, and that a body may be left out.
 pub fn complete(mut api: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     api.components.get_or_insert_default().add_security_scheme("token", bearer);
@@ -36,6 +36,9 @@ pub fn complete(mut api: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
     let error = ResponseBuilder::new().description(ERRORS).content("application/json", body).build();
     for operation in api.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post]).flatten() {
         operation.responses.responses.insert("default".into(), error.clone().into());
+        if let Some(RefOr::T(body)) = &mut operation.request_body {
+            body.required = Some(Required::False);
+        }
     }
     api
 }
@@ -58,8 +61,8 @@ pub struct OptionsParameters {
     r#match: Option<String>,
     #[param(nullable = false, inline)]
     order: Option<ValueOrder>,
-    #[param(nullable = false)]
-    offset: Option<u32>,
+    #[param(nullable = false, maximum = 4_294_967_295_u64)]
+    offset: Option<u64>,
     #[param(nullable = false, maximum = 100_000)]
     limit: Option<u32>,
 }
@@ -98,7 +101,8 @@ pub struct OptionsBody {
     #[schema(max_length = 256)]
     r#match: Option<String>,
     order: Option<ValueOrder>,
-    offset: Option<u32>,
+    #[schema(maximum = 4_294_967_295_u64)]
+    offset: Option<u64>,
     /// 1,000 unless told.
     #[schema(maximum = 100_000)]
     limit: Option<u32>,

@@ -22,6 +22,8 @@ const WORK_PER_WEIGHT: usize = 500;
 /// Besides that it may take one part in this many of the time, and save up this much of it.
 const SHARE_OF_TIME: usize = 10;
 const MAX_SAVED_WORK: usize = 20_000_000;
+/// Each named field costs every commit a column, whether or not a row has it.
+const MAX_NAMED_FIELDS: usize = 64;
 const MATCH_WORK: usize = 30;
 
 /// The blocks of one tenant, by name.
@@ -44,6 +46,9 @@ impl ReadFields {
         for block in blocks {
             let Some(fields) = block.listing.fields() else { return Self::Every };
             all.extend(fields.map(Text::new));
+            if all.len() > MAX_NAMED_FIELDS {
+                return Self::Every;
+            }
         }
         Self::Only(all)
     }

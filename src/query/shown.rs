@@ -1,8 +1,9 @@
 //! What a reply shows of a stored row.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use indexmap::{IndexMap, IndexSet};
+use compact_str::format_compact;
+use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Hit;
@@ -13,21 +14,25 @@ use crate::model::text::normalize;
 /// The members of `details` that a query asks for. `outer.inner` names a nested one.
 #[derive(Clone, Debug)]
 pub struct ShownFields {
-    /// In the order given.
-    names: IndexSet<Text>,
-    /// The objects that hold one of them.
-    parents: BTreeSet<Text>,
+    /// Each with its place in the query's list.
+    names: BTreeMap<Text, usize>,
 }
 
 impl ShownFields {
     pub fn new(names: Vec<Text>) -> Self {
-        let parents = names.iter().flat_map(|name| parents_of(name)).map(Text::new).collect();
-        Self { names: names.into_iter().collect(), parents }
+        // Of two equal names the later one collected wins, which is to be the first of the list.
+        Self { names: names.into_iter().enumerate().rev().map(|(place, name)| (name, place)).collect() }
     }
 
     /// The place in the list of the first name that shows this field; nothing if none does.
     pub fn place_of(&self, field: &str) -> Option<usize> {
-        parents_of(field).chain([field]).filter_map(|name| self.names.get_index_of(name)).min()
+        let parents = field.match_indices('.').map(|(dot, _)| &field[..dot]);
+        parents.chain([field]).filter_map(|name| self.names.get(name).copied()).min()
+    }
+
+    fn names_a_member_of(&self, parent: &str) -> bool {
+        let start = format_compact!("{parent}.");
+        self.names.range(start.clone()..).next().is_some_and(|(name, _)| name.starts_with(&*start))
     }
 
     /// `path` is the name of the member that `json` is the value of. Nothing for a value that has no members.
@@ -42,18 +47,14 @@ impl ShownFields {
         for (key, member) in &members {
             let name = normalize(key);
             let name = path.map_or(name.clone(), |path| format!("{path}.{name}").into());
-            if self.names.contains(&*name) {
+            if self.names.contains_key(&*name) {
                 selected.insert(key, (*member).to_owned());
-            } else if self.parents.contains(&*name) {
+            } else if self.names_a_member_of(&name) {
                 selected.extend(self.select(member, Some(&name)).map(|part| (key, part)));
             }
         }
         to_raw_value(&selected).ok()
     }
-}
-
-fn parents_of(field: &str) -> impl Iterator<Item = &str> {
-    field.match_indices('.').map(|(dot, _)| &field[..dot])
 }
 
 impl Hit {
@@ -97,6 +98,12 @@ mod tests {
     use super::*;
     use crate::model::document::FieldRules;
     use crate::model::to_json;
+
+    #[test]
+    fn a_name_of_many_dots_costs_no_more_than_its_length() {
+        let fields = ShownFields::new(vec![".".repeat(1_000_000).into(), "a".into(), "a".into()]);
+        assert_eq!([fields.place_of("a.b"), fields.place_of("..")], [Some(1), None]);
+    }
 
     #[test]
     fn fields_keep_their_digits_and_columns_their_types() {

@@ -14,8 +14,8 @@ use super::{Opened, Searcher};
 use crate::columns::Window;
 use crate::error::{Error, Result};
 use crate::model::row::{Content, Id, IndexSchema};
-use crate::query::Listing;
 use crate::query::filter::Filter;
+use crate::query::{Listing, State};
 use crate::redis::stamp::Stamp;
 
 /// One chunk holds Redis for about a millisecond.
@@ -26,6 +26,8 @@ const CHUNKS_AT_ONCE: usize = 2;
 pub type Chunk = Vec<(Id, Content)>;
 
 pub struct AllRows {
+    pub state: State,
+    pub pending: bool,
     pub schema: Arc<IndexSchema>,
     ranked: Vec<RankedRow>,
     /// Nothing for a tenant that has never had a row.
@@ -40,12 +42,22 @@ impl Searcher {
     pub(crate) async fn all_rows(&self, index: &str, tenant: &str, listing: &Listing) -> Result<AllRows> {
         let tenant = &self.tenant_ref(index, tenant)?;
         let read = |redis| async move {
-            let Opened { schema, source, .. } = self.open_now(redis, tenant, Some(&Needs::of_listing(listing))).await?;
+            let Opened { state, pending, schema, source } =
+                self.open_now(redis, tenant, Some(&Needs::of_listing(listing))).await?;
             let (ranked, version) = match &source {
                 Some(source) => self.rank_all(source, listing).await?,
                 None => (Vec::new(), 0),
             };
-            Ok(AllRows { schema, ranked, source, version, filter: listing.filter.clone(), searcher: self.clone() })
+            Ok(AllRows {
+                state,
+                pending,
+                schema,
+                ranked,
+                source,
+                version,
+                filter: listing.filter.clone(),
+                searcher: self.clone(),
+            })
         };
         self.access.retrying(read).await
     }

@@ -51,7 +51,7 @@ fn clients_match_the_model(shards: usize) {
             ["searchKey", "a:{%}", "f:{%}", "x:y"],
             ["page", "a:{%}", {"ids_only": true}],
             ["page", "nobody", {}],
-            ["page", 1, {"fields": ["at.day", "half"], "id": 1}],
+            ["page", 1, {"fields": ["at.day", "half\u{3000}", 7], "id": 1}],
             ["page", 1, {"filtre": {}}],
             ["page", 1, {"scope": {"half": null}}],
             ["page", 1, {"stats": ["size"]}],

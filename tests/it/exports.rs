@@ -17,6 +17,7 @@ fn export(rig: &Rig, format: &str, query: &Value) -> Vec<u8> {
     let response = response.unwrap();
     assert_eq!(response.status(), 200, "{}", String::from_utf8_lossy(response.body()));
     assert_eq!(response.headers()["Content-Length"], response.body().len().to_string());
+    assert!(response.headers().contains_key("Facetsync-State") && response.headers().contains_key("Facetsync-Pending"));
     response.into_body()
 }
 
@@ -88,6 +89,14 @@ fn csv_keeps_every_cell_and_has_no_formula() {
     assert_eq!(rig.cli(&format!("export --tenant 1 --output - --format csv {}", first_two())), expected);
     assert!(rig.exits(2, "export --tenant 1 --output out.txt").contains("--format"));
     assert!(rig.exits(2, "export --tenant 1 --output . --format csv").contains("not a plain file"));
+}
+
+#[test]
+fn unindexed_values_do_not_count_against_a_row() {
+    let mut rig = odd_cells();
+    rig.db.insert(1, &[json!({"k": "kept", "note": vec![1; 100_001]})]);
+    rig.wait();
+    assert_eq!(export(&rig, "csv", &json!({"q": "kept", "fields": ["k"]})), "\u{FEFF}k\r\nkept\r\n".as_bytes());
 }
 
 #[test]

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::MAX_FIELDS;
 use super::members::{Members, invalid, is_unset, items, list, object};
 use crate::error::Result;
 use crate::model::Text;
@@ -22,6 +21,7 @@ const MAX_ALTERNATIVES: usize = 100;
 const MAX_NOT_DEPTH: usize = 8;
 /// The sum of their grades must fit a byte.
 const MAX_WORDS: usize = 32;
+const MAX_SEARCHED_FIELDS: usize = 1000;
 const MAX_SEARCH_CHARS: usize = 1000;
 
 const OPERATORS: &[&str] = &["match", "contains", "not", "blank", "gt", "gte", "lt", "lte"];
@@ -103,7 +103,12 @@ impl ConditionReader {
         }
         let mut alternatives = Vec::new();
         for alternative in items(json, "any", MAX_ALTERNATIVES)? {
-            alternatives.push(cheapest_first(self.fields(Some(alternative), "each item of `any`")?));
+            let clauses = self.fields(Some(alternative), "each item of `any`")?;
+            // An input that was left empty in a form must not make the whole list hold.
+            let was_left_empty = clauses.is_empty() && alternative.as_object().is_some_and(|fields| !fields.is_empty());
+            if !was_left_empty {
+                alternatives.push(cheapest_first(clauses));
+            }
         }
         Ok((!alternatives.is_empty()).then_some(Clause::Any(alternatives)))
     }
@@ -190,7 +195,8 @@ fn read_search(query: &Members<'_>) -> Result<Option<Search>> {
     if words.len() > MAX_WORDS {
         return invalid(format!("`q` has more than {MAX_WORDS} words"));
     }
-    let fields = query.names("q_fields", MAX_FIELDS)?.filter(|fields| !fields.is_empty()).map(BTreeSet::from_iter);
+    let fields =
+        query.names("q_fields", MAX_SEARCHED_FIELDS)?.filter(|fields| !fields.is_empty()).map(BTreeSet::from_iter);
     let is_fuzzy = query.boolean("fuzzy")?.unwrap_or(true);
     Ok((!words.is_empty()).then(|| Search::new(words, fields, is_fuzzy)))
 }

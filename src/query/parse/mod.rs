@@ -26,7 +26,7 @@ const MAX_FACETS: usize = 256;
 const MAX_OPTIONS: u64 = 100_000;
 /// For the query, and again for all its facets together.
 const MAX_STATS: usize = 256;
-/// In `fields` and in `q_fields`. A sheet in Excel has no more columns.
+/// A sheet in Excel has no more columns.
 const MAX_FIELDS: usize = 16_384;
 
 /// Those that say which rows are meant.
@@ -172,6 +172,7 @@ mod tests {
             "sort": {"field": "b", "descending": "0"}, "order_value": [], "page": "3", "page_size": 5,
         });
         assert_eq!(canonical(plain), canonical(posted));
+        assert_eq!(canonical(json!({"any": [{"a": ""}, {"b": 1}]})), canonical(json!({"any": [{"b": 1}]})));
         assert_ne!(canonical(json!({"filter": {"a": []}})), canonical(json!({"filter": []})));
     }
 

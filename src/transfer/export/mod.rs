@@ -8,7 +8,6 @@ mod xlsx;
 
 use std::io::{self, BufWriter, Write};
 use std::pin::pin;
-use std::sync::Arc;
 
 use futures_util::TryStreamExt;
 use serde::Deserialize;
@@ -20,7 +19,7 @@ use self::spool::Spool;
 pub(crate) use self::spool::cannot_spool;
 use crate::error::{Error, Result};
 use crate::model::row::{Content, Id};
-use crate::query::{Hit, Query};
+use crate::query::{Hit, Query, State};
 use crate::search::{AllRows, Chunk, Searcher};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -64,9 +63,19 @@ pub struct ExportProgress {
     pub expected_rows: u64,
 }
 
+/// A finished export.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Exported {
+    pub rows: u64,
+    /// As in the reply to a query, when the export began.
+    pub state: State,
+    pub pending: bool,
+}
+
 impl Searcher {
-    /// Writes every row that the query matches, in its order, and returns how many they are. Paging, facets and sums
-    /// play no part. After an error, whatever has been written must be thrown away.
+    /// Writes every row that the query matches, in its order. Paging, facets and sums play no part.
+    /// After an error, whatever has been written must be thrown away.
     pub async fn export(
         &self,
         index: &str,
@@ -75,18 +84,20 @@ impl Searcher {
         format: ExportFormat,
         output: impl Write + Send + 'static,
         progress: impl Fn(ExportProgress) + Send + Sync + 'static,
-    ) -> Result<u64> {
+    ) -> Result<Exported> {
         let rows = self.all_rows(index, tenant, &query.listing).await?;
+        let AllRows { state, pending, .. } = rows;
         let expected_rows = rows.len() as u64;
         let report = move |is_writing, rows| progress(ExportProgress { is_writing, rows, expected_rows });
-        match format {
+        let written = match format {
             ExportFormat::Jsonl => export_lines(rows, query, output, report).await,
             ExportFormat::Csv => export_table(rows, query, move |table| csv::write(table, output), report).await,
             ExportFormat::Xlsx => {
                 xlsx::require_room_for(rows.len())?;
                 export_table(rows, query, move |table| xlsx::write(table, output), report).await
             }
-        }
+        };
+        Ok(Exported { rows: written?, state, pending })
     }
 }
 
@@ -116,9 +127,10 @@ async fn export_table(
     report: impl Fn(bool, u64) + Send + Sync + 'static,
 ) -> Result<u64> {
     let spool = Spool::new(query.shown.clone())?;
-    let add = |spool: &mut Spool, _, content: Content| spool.add(&content.json);
+    let rules = rows.schema.fields.clone();
+    let add = move |spool: &mut Spool, _, content: Content| spool.add(&content.json, &rules);
     let (spool, count) = feed(&rows, spool, add, |count| report(false, count)).await?;
-    let schema = Arc::clone(&rows.schema);
+    let schema = rows.schema.clone();
     drop(rows);
 
     let given_up = CancellationToken::new();

@@ -53,9 +53,10 @@ impl Spool {
         Ok(Self { file, rows: 0, cells: Cells { shown, headers: IndexSet::default(), bytes: Vec::new() } })
     }
 
-    pub fn add(&mut self, document: &[u8]) -> Result<()> {
+    /// Under other rules than its index's, a document could count as too large.
+    pub fn add(&mut self, document: &[u8], rules: &FieldRules) -> Result<()> {
         self.cells.clear();
-        read_copy(document, &FieldRules::default(), &mut self.cells);
+        read_copy(document, rules, &mut self.cells);
         if self.cells.headers.len() > MAX_HEADERS {
             let message = format!("the rows have over {MAX_HEADERS} headers; name some in `fields`, or export jsonl");
             return Err(Error::TooCostly(message));
@@ -86,6 +87,7 @@ impl TermSink for Cells {
     fn push_as_written(&mut self, field: &str, text: &str) {
         let number = match self.headers.get_index_of(field) {
             Some(number) => number,
+            None if self.headers.len() > MAX_HEADERS => return,
             None if self.shown.as_ref().is_some_and(|shown| shown.place_of(field).is_none()) => return,
             None => self.headers.insert_full(field.into()).0,
         };
