@@ -35,8 +35,13 @@ pub struct FoldedValues {
 pub struct FoldedTexts {
     /// Each between its edges.
     strings: Strings,
-    has_other_than_ascii: bool,
+    /// The [`kinds_of_bytes`] in them.
+    kinds: u8,
 }
+
+const LETTERS: u8 = 1;
+const DIGITS: u8 = 2;
+const NOT_ASCII: u8 = 4;
 
 impl FoldedValues {
     /// The codes of the values that fit the pattern. Only those that have its longest literal are tested.
@@ -73,7 +78,7 @@ impl FoldedValues {
                     text.push(EDGE);
                 });
             }
-            texts.has_other_than_ascii |= !texts.all()[texts.strings.start_of(first_new)..].is_ascii();
+            texts.kinds |= kinds_of_bytes(&texts.all()[texts.strings.start_of(first_new)..]);
             Ok(())
         })
     }
@@ -114,27 +119,25 @@ impl FoldedTexts {
     }
 
     pub fn is_ascii(&self) -> bool {
-        !self.has_other_than_ascii
+        self.kinds & NOT_ASCII == 0
     }
 
     fn containing(&self, needle: &str, budget: &mut Budget) -> Result<Vec<Code>, Exceeded> {
         let mut codes = Vec::new();
-        self.search(needle, budget, |code, _| {
-            codes.push(code);
-            true
-        })?;
+        self.search(needle, budget, |_| true, |code, _| codes.push(code))?;
         Ok(codes)
     }
 
-    /// Searches all the texts at once. `settles` is told each place of the needle in [`Self::all`] with the code of its
-    /// value, until it returns true for that value.
+    /// Searches all the texts at once. `found` is given the code of each value that has the needle at a place in
+    /// [`Self::all`] which it `accepts`, and the first such place.
     pub fn search(
         &self,
         needle: &str,
         budget: &mut Budget,
-        mut settles: impl FnMut(Code, Range<usize>) -> bool,
+        accepts: impl Fn(Range<usize>) -> bool,
+        mut found: impl FnMut(Code, Range<usize>),
     ) -> Result<(), Exceeded> {
-        if self.is_ascii() && !needle.is_ascii() {
+        if kinds_of_bytes(needle) & !self.kinds != 0 {
             return Ok(());
         }
         let all = self.all().as_bytes();
@@ -143,16 +146,29 @@ impl FoldedTexts {
         let mut code = 0;
         let mut from = 0;
         while from < all.len()
-            && let Some(found) = finder.find(&all[from..])
+            && let Some(distance) = finder.find(&all[from..])
         {
             budget.spend(TEST_WORK)?;
-            let start = from + found;
-            code = self.strings.place_at(start, code);
-            let is_settled = settles(code as Code, start..start + needle.len());
-            from = if is_settled { self.strings.start_of(code + 1) } else { start + 1 };
+            let place = from + distance..from + distance + needle.len();
+            from = place.start + 1;
+            if accepts(place.clone()) {
+                code = self.strings.place_at(place.start, code);
+                found(code as Code, place);
+                from = self.strings.start_of(code + 1);
+            }
         }
         Ok(())
     }
+}
+
+/// Many fields have only digits or only Chinese, and need not be searched for anything else.
+fn kinds_of_bytes(text: &str) -> u8 {
+    let kind = |byte: u8| {
+        u8::from(byte.is_ascii_lowercase()) * LETTERS
+            + u8::from(byte.is_ascii_digit()) * DIGITS
+            + u8::from(!byte.is_ascii()) * NOT_ASCII
+    };
+    text.bytes().fold(0, |kinds, byte| kinds | kind(byte))
 }
 
 fn needle_for(required: &Required<'_>) -> String {

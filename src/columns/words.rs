@@ -1,5 +1,6 @@
 //! Finds a word of the search box among a dictionary's values.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::budget::{Budget, Exceeded};
@@ -32,15 +33,15 @@ pub fn find(
 ) -> Result<CodesByGrade, Exceeded> {
     let mut found = CodesByGrade::default();
     let all = texts.all();
-    texts.search(&word.text, budget, |code, place| {
+    let note_grade = |code, place: Range<usize>| {
         let grade = match (all[..place.start].ends_with(EDGE), all[place.end..].starts_with(EDGE)) {
             (true, true) => Grade::Whole,
             (true, false) => Grade::Start,
             (false, _) => Grade::Within,
         };
         found[grade as usize].push(code);
-        true
-    })?;
+    };
+    texts.search(&word.text, budget, |_| true, note_grade)?;
     if let Some(spelling) = &word.spelling
         && !texts.is_ascii()
     {
@@ -54,19 +55,17 @@ pub fn find(
 fn one_slip_from(word: &Word, texts: &FoldedTexts, budget: &mut Budget) -> Result<Vec<Code>, Exceeded> {
     let Some((first_half, second_half)) = word.halves() else { return Ok(Vec::new()) };
     let all = texts.all();
-    let mut codes = Vec::new();
-    let mut note = |code: Code, is_near: bool| {
-        codes.extend(is_near.then_some(code));
-        is_near
-    };
-    texts.search(first_half, budget, |code, place| {
+    let starts_a_near_run = |place: Range<usize>| {
         let (before, run) = all.split_at(place.start);
-        note(code, !before.ends_with(is_letter) && word.is_near_start_of(run))
-    })?;
-    texts.search(second_half, budget, |code, place| {
+        !before.ends_with(is_letter) && word.is_near_start_of(run)
+    };
+    let ends_a_near_run = |place: Range<usize>| {
         let (run, after) = all.split_at(place.end);
-        note(code, !after.starts_with(is_letter) && word.is_near_end_of(run))
-    })?;
+        !after.starts_with(is_letter) && word.is_near_end_of(run)
+    };
+    let mut codes = Vec::new();
+    texts.search(first_half, budget, starts_a_near_run, |code, _| codes.push(code))?;
+    texts.search(second_half, budget, ends_a_near_run, |code, _| codes.push(code))?;
     Ok(codes)
 }
 

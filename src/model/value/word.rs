@@ -58,8 +58,9 @@ impl Word {
 }
 
 /// A Latin letter. Folding leaves some that are not ASCII, such as `ø`.
+#[inline]
 pub fn is_letter(c: char) -> bool {
-    c < '\u{250}' && c.is_alphabetic()
+    c.is_ascii_alphabetic() || matches!(c, 'À'..'\u{250}') && c.is_alphabetic()
 }
 
 /// A slip is a letter added, dropped or changed, or two neighbours swapped.
