@@ -186,10 +186,15 @@ pub struct IndexConfig {
     pub order_column: Option<String>,
     pub soft_delete_column: Option<String>,
     pub columns: Vec<String>,
+    /// Says which upload a row is of. It is indexed as if it were in `columns`.
+    pub upload_column: Option<String>,
     pub unindexed_fields: Vec<String>,
     pub exclude_fields: Vec<String>,
     pub locale: String,
     pub timezone: String,
+    /// It stands in for any `[[index]]`, and its table may lack the upload column.
+    #[serde(skip)]
+    pub(crate) is_default: bool,
 }
 
 impl Default for IndexConfig {
@@ -204,10 +209,12 @@ impl Default for IndexConfig {
             order_column: None,
             soft_delete_column: None,
             columns: Vec::new(),
+            upload_column: None,
             unindexed_fields: Vec::new(),
             exclude_fields: Vec::new(),
             locale: DEFAULT_LOCALE.into(),
             timezone: DEFAULT_TIMEZONE.into(),
+            is_default: false,
         }
     }
 }
@@ -215,14 +222,28 @@ impl Default for IndexConfig {
 impl IndexConfig {
     /// The index of the table that the migrations create.
     fn details() -> Self {
-        let tenant_column = Some("tenant_id".into());
-        Self { name: "details".into(), table: "details".into(), tenant_column, ..Self::default() }
+        Self {
+            name: "details".into(),
+            table: "details".into(),
+            tenant_column: Some("tenant_id".into()),
+            upload_column: Some("upload".into()),
+            is_default: true,
+            ..Self::default()
+        }
+    }
+
+    /// `columns`, and the upload column if that is not among them.
+    pub(crate) fn indexed_columns(&self) -> Vec<&String> {
+        let is_listed = |name: &&String| self.columns.iter().any(|column| column.eq_ignore_ascii_case(name));
+        self.columns.iter().chain(self.upload_column.iter().filter(|name| !is_listed(name))).collect()
     }
 
     /// Differs whenever the settings would give different keys.
     pub(crate) fn fingerprint(&self) -> String {
         let source = (&self.table, &self.tenant_column, &self.id_column, &self.json_column);
-        let columns = (&self.order_column, &self.soft_delete_column, &self.columns);
+        // Whether the default index has its upload column is a matter of its table.
+        let indexed = if self.is_default { Vec::new() } else { self.indexed_columns() };
+        let columns = (&self.order_column, &self.soft_delete_column, indexed);
         fingerprint(&(DOCUMENT_RULES, source, columns, &self.unindexed_fields, &self.exclude_fields))
     }
 

@@ -39,6 +39,11 @@ pub enum Error {
     #[doc(hidden)]
     #[error("{why}")]
     Unfollowable { why: &'static str, cause: Cause },
+    /// Only the binary imports files.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    #[error(transparent)]
+    Refused(Box<crate::transfer::refusal::Refusal>),
     #[cfg(feature = "worker")]
     #[error(transparent)]
     MySql(MySqlError),

@@ -27,7 +27,7 @@
 //! | `cli` | the commands, one file each |
 //! | `http` | routes, errors and the explorer |
 //! | `worker` | stands by, leads, and starts over after an error |
-//! | `admin`, `transfer` | `doctor`, `status`, `verify`, `explain` and `wait`; spreadsheet files |
+//! | `admin`, `transfer` | `doctor`, `status`, `verify`, `explain` and `wait`; imports, uploads and exports |
 //! | `sync` | the leader: recovers, follows MySQL, and has a pipeline that writes and repairs each index |
 //! | `page_cache` | the leader's care of cached pages |
 //! | `search` | answers queries; keeps each tenant's columns current and within memory |

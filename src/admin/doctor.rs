@@ -9,6 +9,8 @@ use crate::model::row::IdKind;
 use crate::mysql::binlog::{self, Binlog};
 use crate::mysql::cascade::Reach;
 use crate::mysql::db::{Db, identifier};
+use crate::mysql::details::ADD_UPLOAD_COLUMN;
+use crate::mysql::headers;
 use crate::mysql::table::Table;
 use crate::redis::connect::Connector;
 use crate::redis::connection::Redis;
@@ -43,6 +45,9 @@ pub async fn doctor(config: &Config) -> Result<Diagnosis> {
             }
             Err(error) => found.problems.push(error.to_string()),
         }
+    }
+    if headers::digest(&db, "").await?.is_none() {
+        found.hints.push("`import` needs the table facetsync_uploads; run `facetsync migrate`, and grant it".into());
     }
     if config.mysql.source == SourceKind::Binlog {
         found.problems.extend(short_retention(&db).await?);
@@ -127,6 +132,9 @@ impl Diagnosis {
             self.problems.push(format!(
                 "{name} has no index on {column}, so repairing one tenant reads the whole table; run ALTER TABLE {name} ADD INDEX ({column})"
             ));
+        }
+        if table.config.is_default && table.upload_column().is_none() {
+            self.hints.push(format!("to replace, delete and query uploads, run {ADD_UPLOAD_COLUMN}"));
         }
         for cascade in &table.cascades {
             let (parent, key) = (identifier(&cascade.last().parent.table), identifier(&cascade.last().name));

@@ -1,71 +1,103 @@
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use encoding_rs::Encoding;
+use serde_json::json;
 
-use super::terminal::{Progress, print};
+use super::query::document_lines;
+use super::terminal::{Progress, print, print_json};
 use super::{Target, assignment};
-use crate::transfer::import::{Dates, Import, Layout, SheetOptions, import};
-use crate::{Config, Result};
+use crate::transfer::import::{Import, Imported, import};
+use crate::transfer::refusal::Refusal;
+use crate::transfer::sheet::SheetOptions;
+use crate::{Config, Error, Result};
+
+/// Those that a message may name.
+const SETTINGS: [&str; 6] = ["sheet", "header_row", "delimiter", "upload", "replace", "set"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// An xlsx, xls, ods, CSV or TSV file
+    /// An xlsx, xls, xlsb, ods, CSV or TSV file
     file: PathBuf,
     #[command(flatten)]
     target: Target,
-    /// The workbook's sheet [default: the only one with cells]
+    /// What to call the upload [default: the file's name]
     #[arg(long, value_name = "NAME")]
-    sheet: Option<String>,
-    /// The row that has the headers, from 1; `1-2` joins two [default: found]
-    #[arg(long, value_name = "ROW", value_parser = rows)]
-    header_row: Option<RangeInclusive<u64>>,
-    /// One character, or `tab` [default: found]
-    #[arg(long, value_parser = delimiter)]
-    delimiter: Option<u8>,
-    /// Of a text file, such as gbk or windows-1252 [default: utf-8]
-    #[arg(long, value_parser = encoding)]
-    encoding: Option<&'static Encoding>,
-    /// How to read a date such as 01/02/2024 [default: found]
-    #[arg(long, value_name = "ORDER")]
-    dates: Option<Dates>,
+    upload: Option<String>,
+    /// Swap the rows of the upload of that name for these
+    #[arg(long)]
+    replace: bool,
+    /// Show how the file is read, and add nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    sheet: SheetOptions,
     /// A value for another column of the table; can be repeated
     #[arg(long = "set", value_name = "COLUMN=VALUE", value_parser = assignment)]
     values: Vec<(String, String)>,
+    /// Print the HTTP reply's body, a refusal too
+    #[arg(long)]
+    json: bool,
 }
 
 pub async fn run(config: &Config, arguments: Arguments) -> Result<()> {
-    let Arguments { file, target, sheet, header_row, delimiter, encoding, dates, values } = arguments;
-    let sheet = SheetOptions { sheet, header_rows: header_row, delimiter, encoding, dates };
-    let request = Import { file: &file, index: target.index(config)?, tenant: &target.tenant, sheet, values };
-    let (started, bar) = (Instant::now(), Progress::new("importing"));
-    let progress = move |rows, share: f64| bar.show(rows, (rows as f64 / share.max(1e-6)) as u64);
-    let Layout { rows, columns, header_row, notes } = import(config, request, progress).await?;
-
-    let (columns, seconds) = (columns.len(), started.elapsed().as_secs_f32());
-    let summary = format!(
-        "Added {rows} row(s) of {columns} column(s) to tenant {} in {seconds:.1} s; the header is row {header_row}.",
-        target.tenant
-    );
-    print([summary].into_iter().chain(notes.iter().map(|note| format!("Note: {note}."))))
-}
-
-fn rows(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let rows = first.parse().ok().zip(last.parse().ok()).map(|(first, last)| first..=last);
-    rows.filter(|rows| *rows.start() > 0 && !rows.is_empty()).ok_or("give a row number from 1, or a range such as 1-2")
-}
-
-fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        &[byte] => Ok(byte),
-        _ => Err("give one ASCII character, or `tab`"),
+    let Arguments { file, target, upload, replace, dry_run, sheet, values, json } = arguments;
+    let file_name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let index = target.index(config)?;
+    let request = Import {
+        file: file.clone(),
+        file_name,
+        index,
+        tenant: &target.tenant,
+        upload,
+        replace,
+        dry_run,
+        sheet,
+        values,
+    };
+    let started = Instant::now();
+    let bar = Progress::new("importing");
+    let imported = match import(config, request, move |rows, all| bar.show(rows, all)).await {
+        Err(Error::Refused(refusal)) => {
+            if json {
+                print_json(&json!({"error": refusal}))?;
+            }
+            return Err(Error::Invalid(format!("{}: {}; nothing was added", file.display(), with_flags(&refusal))));
+        }
+        outcome => outcome?,
+    };
+    if json {
+        return print_json(&imported);
     }
+
+    let Imported { upload, rows, headers, notes, preview, header_rows } = imported;
+    let (first, last) = header_rows.into_inner();
+    let header = if first == last { format!("row {first}") } else { format!("rows {first} to {last}") };
+    let what = format!("{rows} row(s) of {} column(s) to tenant {} as {upload:?}", headers.len(), target.tenant);
+    let mut lines = if dry_run { document_lines(&headers, &preview) } else { Vec::new() };
+    lines.push(if dry_run {
+        format!("Would add {what}; the header is {header}.")
+    } else {
+        format!("Added {what} in {:.1} s; the header is {header}.", started.elapsed().as_secs_f32())
+    });
+    lines.extend(notes.iter().map(|note| format!("Note: {note}.")));
+    print(lines)
 }
 
-fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(label.as_bytes())
-        .ok_or("give a name such as utf-8, gbk, big5, shift_jis or windows-1252")
+/// The refusal's message, with each setting as its flag.
+fn with_flags(Refusal { message, setting, choices, .. }: &Refusal) -> String {
+    let flag = |setting: &str| format!("--{}", setting.replace('_', "-"));
+    let message =
+        SETTINGS.iter().fold(message.clone(), |text, setting| text.replace(&format!("`{setting}`"), &flag(setting)));
+    let quoted = |choice: &String| {
+        let is_plain = choice.chars().all(|c| c.is_alphanumeric() || "-_=".contains(c));
+        if is_plain { choice.clone() } else { format!("{choice:?}") }
+    };
+    match (setting, Vec::from_iter(choices.iter().map(quoted)).as_slice()) {
+        (None, _) => message,
+        (Some(setting), []) => format!("{message}; check {}", flag(setting)),
+        (Some(setting), [only]) => format!("{message}; give {} {only}", flag(setting)),
+        (Some(setting), [others @ .., last]) => {
+            format!("{message}; give {} {} or {last}", flag(setting), others.join(", "))
+        }
+    }
 }

@@ -14,6 +14,7 @@ mod run;
 mod status;
 mod terminal;
 mod token;
+mod uploads;
 mod verify;
 mod wait;
 
@@ -51,7 +52,7 @@ enum LogFormat {
 enum Command {
     /// Build the index if there is none, follow MySQL, and serve HTTP
     Run,
-    /// Serve HTTP only; needs Redis only
+    /// Serve HTTP only; needs Redis only, but for uploads
     Serve,
     /// Make Redis equal to MySQL, then exit
     Reindex(reindex::Arguments),
@@ -73,6 +74,8 @@ enum Command {
     Explain(explain::Arguments),
     /// Add a spreadsheet's rows to the MySQL table, all or nothing
     Import(import::Arguments),
+    /// List a tenant's uploads, or delete one
+    Uploads(uploads::Arguments),
     /// Create the worker's tables, and a `details` table if there is none
     Migrate,
     /// Print the triggers that fill the outbox
@@ -153,6 +156,7 @@ async fn dispatch(cli: Cli) -> Result<Verdict> {
         Command::Token(arguments) => token::run(&config()?, arguments),
         Command::Explain(arguments) => explain::run(&config()?, arguments).await,
         Command::Import(arguments) => import::run(&config()?, arguments).await,
+        Command::Uploads(arguments) => uploads::run(&config()?, arguments).await,
         Command::Migrate => migrate::run(&config()?).await,
         Command::OutboxSql => outbox_sql::run(&config()?).await,
         Command::Completions { shell } => {

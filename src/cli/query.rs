@@ -1,12 +1,16 @@
 use indexmap::IndexSet;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Target;
 use super::options::{facet_lines, stats_cells};
-use super::query_flags::{ListingFlags, set, set_list};
+use super::query_flags::{ListingFlags, Members, set, set_list};
 use super::terminal::{print, print_json, table};
+use crate::config::IndexConfig;
+use crate::model::Text;
 use crate::model::json::parse_keeping_digits;
+use crate::model::text::normalize;
+use crate::query::shown::FieldList;
 use crate::{Config, Hit, Page, Query, Result, Searcher};
 
 #[derive(clap::Args)]
@@ -49,12 +53,28 @@ pub async fn run(config: &Config, arguments: Arguments) -> Result<()> {
     set_list(&mut query, "stats", stats);
 
     let query = Query::from_json(&query.into())?;
-    let page = Searcher::connect(config).await?.page(target.index(config)?, &target.tenant, &query).await?;
-    if json { print_json(&page) } else { print(describe(&page)) }
+    let searcher = Searcher::connect(config).await?;
+    let index = &config.indexes[config.position_of(target.index.as_deref())?];
+    let page = searcher.page(&index.name, &target.tenant, &query).await?;
+    if json {
+        return print_json(&page);
+    }
+    let documents: Vec<_> = page.rows.iter().map(members_of).collect();
+    let order = match query.shown.as_deref() {
+        Some(fields) => fields.clone(),
+        None => searcher.headers(&index.name, &target.tenant, &uploads_of(&documents, index)).await?,
+    };
+    print([row_lines(&page.rows, &documents, &order), summary_lines(&page)].concat())
 }
 
-fn describe(page: &Page) -> Vec<String> {
-    let mut lines = if page.rows.is_empty() { Vec::new() } else { row_lines(&page.rows) };
+fn uploads_of(documents: &[Members], index: &IndexConfig) -> Vec<Text> {
+    let Some(field) = index.upload_column.as_ref().map(|column| format!("@{column}")) else { return Vec::new() };
+    let names: IndexSet<_> = documents.iter().map(|document| cell(document.get(&field)).into()).collect();
+    names.into_iter().collect()
+}
+
+fn summary_lines(page: &Page) -> Vec<String> {
+    let mut lines = Vec::new();
     let pages = page.total.div_ceil(page.page_size as u64).max(1);
     let cached = if page.cached { ", cached" } else { "" };
     let pending = if page.pending { ", more changes pending" } else { "" };
@@ -66,24 +86,40 @@ fn describe(page: &Page) -> Vec<String> {
     lines
 }
 
-fn row_lines(hits: &[Hit]) -> Vec<String> {
-    let documents: Vec<_> = hits.iter().map(members_of).collect();
-    let headers: IndexSet<_> = documents.iter().flat_map(Map::keys).collect();
-    let cell = |value: Option<&Value>| match value {
-        Some(Value::String(text)) => text.clone(),
-        None | Some(Value::Null) => String::new(),
-        Some(other) => other.to_string(),
-    };
+fn row_lines(hits: &[Hit], documents: &[Members], order: &FieldList) -> Vec<String> {
+    if hits.is_empty() {
+        return Vec::new();
+    }
+    let mut headers: IndexSet<_> = documents.iter().flat_map(Members::keys).collect();
+    headers.sort_by_cached_key(|header| order.sort_key(&normalize(header)));
     let mut rows = vec![["id".to_owned()].into_iter().chain(headers.iter().map(|name| (*name).clone())).collect()];
-    for (hit, document) in hits.iter().zip(&documents) {
+    for (hit, document) in hits.iter().zip(documents) {
         rows.push([hit.id.clone()].into_iter().chain(headers.iter().map(|name| cell(document.get(*name)))).collect());
     }
     table(&rows)
 }
 
+/// A table of documents under these headers.
+pub fn document_lines(headers: &[String], documents: &[Box<RawValue>]) -> Vec<String> {
+    let cells = |document: Members| headers.iter().map(|name| cell(document.get(name))).collect();
+    let rows = documents.iter().filter_map(|json| object(json)).map(cells);
+    table(&Vec::from_iter([headers.to_vec()].into_iter().chain(rows)))
+}
+
+fn cell(value: Option<&Value>) -> String {
+    match value {
+        Some(Value::String(text)) => text.clone(),
+        None | Some(Value::Null) => String::new(),
+        Some(other) => other.to_string(),
+    }
+}
+
+fn object(json: &RawValue) -> Option<Members> {
+    parse_keeping_digits(json.get().as_bytes()).ok()?.as_object().cloned()
+}
+
 /// Those of the document, then the indexed columns under the names of their fields.
-fn members_of(hit: &Hit) -> Map<String, Value> {
-    let object = |json: &RawValue| parse_keeping_digits(json.get().as_bytes()).ok()?.as_object().cloned();
+fn members_of(hit: &Hit) -> Members {
     let mut members = hit.details.as_deref().and_then(object).unwrap_or_default();
     let columns = hit.columns.as_deref().and_then(object).unwrap_or_default();
     members.extend(columns.into_iter().map(|(name, value)| (format!("@{name}"), value)));

@@ -20,6 +20,9 @@ pub struct FilterFlags {
     /// Do not take a word for pinyin, or forgive it a slip
     #[arg(long)]
     exact: bool,
+    /// Only the rows of this upload
+    #[arg(long, value_name = "NAME")]
+    upload: Option<String>,
     /// Also FIELD!=VALUE, FIELD~PATTERN, and >, >=, <, <=. Repeat it for more conditions or more values
     #[arg(long = "where", value_name = "FIELD=VALUE", value_parser = condition)]
     conditions: Vec<Condition>,
@@ -73,6 +76,7 @@ impl ListingFlags {
 impl FilterFlags {
     pub fn add_to(self, mut query: Members) -> Result<Members> {
         set(&mut query, "q", self.search);
+        set(&mut query, "upload", self.upload);
         set(&mut query, "fuzzy", self.exact.then_some(false));
         set_list(&mut query, "q_fields", self.search_in);
         if !self.conditions.is_empty() {

@@ -55,27 +55,39 @@ impl Columns {
         Ok((matches, collected))
     }
 
-    /// The one field, or else each field in which a matching row has a value, in natural order.
+    /// The one field, or else each field in which one of the rows has a value, in natural order. They pass the filter.
     pub fn options(
         &self,
+        rows: &RowSet,
         filter: &Filter,
         field: Option<&str>,
         window: &ValueWindow,
         budget: &mut Budget,
     ) -> Result<Vec<Facet>, Exceeded> {
-        let rows = self.filter(filter, budget)?.rows;
         if let Some(field) = field {
-            return Ok(vec![self.facet(field, &rows, filter, window, &[], budget)?]);
+            return Ok(vec![self.facet(field, rows, filter, window, &[], budget)?]);
         }
         let mut facets = Vec::new();
         for field in self.fields.keys() {
-            let facet = self.facet(field, &rows, filter, window, &[], budget)?;
+            let facet = self.facet(field, rows, filter, window, &[], budget)?;
             if facet.distinct > 0 {
                 facets.push(facet);
             }
         }
         facets.sort_by_cached_key(|facet| self.schema.values.sort_key(&facet.name));
         Ok(facets)
+    }
+
+    /// The uploads that the rows are of; none if they are too many to be worth asking about one by one.
+    pub fn uploads_of(&self, rows: &RowSet) -> Vec<Text> {
+        const MAX_UPLOADS: usize = 1000;
+        let Some(column) = self.schema.upload_field.as_deref().and_then(|field| self.column(field)) else {
+            return Vec::new();
+        };
+        let mut codes = RowSet::with_capacity(column.dictionary.len());
+        column.for_each(rows, |_, code| codes.insert(code));
+        let are_few = codes.count_ones(..) <= MAX_UPLOADS;
+        codes.ones().filter(|_| are_few).map(|code| column.dictionary.value(code).into()).collect()
     }
 
     fn facet(

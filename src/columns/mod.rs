@@ -125,7 +125,7 @@ impl Columns {
     /// Columns for these fields only; nothing stands for every field.
     pub fn of_fields<'a>(schema: Arc<IndexSchema>, fields: Option<impl IntoIterator<Item = &'a str>>) -> Self {
         let Some(fields) = fields else { return Self::new(schema) };
-        let fields = fields.into_iter().map(|field| (field.into(), Some(Column::default()))).collect();
+        let fields = fields.into_iter().map(|field| (schema.resolve(field).into(), Some(Column::default()))).collect();
         Self { fields, takes_new_fields: false, ..Self::new(schema) }
     }
 
@@ -209,7 +209,7 @@ impl Columns {
 
     /// Whether the field's values are here, if it has any.
     pub fn knows(&self, field: &str) -> bool {
-        self.fields.get(field).map_or(self.takes_new_fields, Option::is_some)
+        self.fields.get(self.schema.resolve(field)).map_or(self.takes_new_fields, Option::is_some)
     }
 
     pub fn knows_every_field(&self) -> bool {
@@ -247,7 +247,7 @@ impl Columns {
     /// Nothing for a field that no row has.
     fn column(&self, field: &str) -> Option<&Column> {
         debug_assert!(self.knows(field), "{field:?} has been left out");
-        self.fields.get(field)?.as_ref()
+        self.fields.get(self.schema.resolve(field))?.as_ref()
     }
 
     /// How many ids come before the first one that is not `is_before`.

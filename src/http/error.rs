@@ -9,54 +9,69 @@ use utoipa::ToSchema;
 
 use crate::error::Error;
 use crate::query::MAX_QUERY_BYTES;
+use crate::transfer::refusal::Refusal;
 
-pub struct Failure(pub StatusCode, pub &'static str, pub String);
+const UNAVAILABLE: &str = "unavailable";
+
+pub struct Failure {
+    status: StatusCode,
+    reply: Box<ErrorReply>,
+}
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Error)]
 pub struct ErrorReply {
     #[schema(inline)]
-    error: ErrorDetail,
-}
-
-#[derive(Serialize, ToSchema)]
-struct ErrorDetail {
-    code: &'static str,
-    message: String,
+    error: Refusal,
 }
 
 impl Failure {
+    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self::of_refusal(status, Refusal::new(code, message))
+    }
+
+    fn of_refusal(status: StatusCode, error: Refusal) -> Self {
+        Self { status, reply: Box::new(ErrorReply { error }) }
+    }
+
     /// For a caller who is not the operator. The causes of an outage name addresses and settings, so they go to the log.
-    pub fn in_public(error: Error) -> Self {
-        match Self::from(error) {
-            Self(status, code @ "unavailable", cause) => {
-                tracing::warn!(cause, "cannot answer a request");
-                Self(status, code, "the search is not available; the server's log says why".into())
-            }
-            failure => failure,
+    pub fn in_public(mut self) -> Self {
+        let error = &mut self.reply.error;
+        if error.code == UNAVAILABLE {
+            tracing::warn!(cause = error.message, "cannot answer a request");
+            error.message = "the search is not available; the server's log says why".into();
         }
+        self
     }
 }
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let Self(status, code, message) = self;
-        let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (status, challenge, Json(ErrorReply { error: ErrorDetail { code, message } })).into_response()
+        let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.status, challenge, Json(self.reply)).into_response()
     }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let (status, code) = match error {
+            Error::Refused(refusal) => return Self::of_refusal(status_of(&refusal), *refusal),
             Error::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_query"),
             Error::UnknownIndex(_) => (StatusCode::NOT_FOUND, "unknown_index"),
             Error::Incomplete => (StatusCode::SERVICE_UNAVAILABLE, "index_incomplete"),
             Error::TooCostly(_) => (StatusCode::UNPROCESSABLE_ENTITY, "too_costly"),
             Error::Timeout(_) => (StatusCode::GATEWAY_TIMEOUT, "timeout"),
-            _ => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
+            _ => (StatusCode::SERVICE_UNAVAILABLE, UNAVAILABLE),
         };
-        Self(status, code, error.to_string())
+        Self::new(status, code, error.to_string())
+    }
+}
+
+fn status_of(refusal: &Refusal) -> StatusCode {
+    match refusal.code {
+        "already_imported" => StatusCode::CONFLICT,
+        "unknown_upload" => StatusCode::NOT_FOUND,
+        _ => StatusCode::BAD_REQUEST,
     }
 }
 
@@ -64,7 +79,7 @@ impl From<BytesRejection> for Failure {
     fn from(rejection: BytesRejection) -> Self {
         match rejection.status() {
             status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                Self(status, "too_large", format!("the body is longer than {MAX_QUERY_BYTES} bytes"))
+                Self::new(status, "too_large", format!("the body is longer than {MAX_QUERY_BYTES} bytes"))
             }
             _ => Error::Invalid(rejection.body_text()).into(),
         }
@@ -84,13 +99,13 @@ impl From<QueryRejection> for Failure {
 }
 
 pub async fn no_such_path() -> Failure {
-    Failure(StatusCode::NOT_FOUND, "not_found", "there is no such path; see /openapi.json".into())
+    Failure::new(StatusCode::NOT_FOUND, "not_found", "there is no such path; see /openapi.json")
 }
 
 pub async fn no_such_method() -> Failure {
-    Failure(
+    Failure::new(
         StatusCode::METHOD_NOT_ALLOWED,
         "method_not_allowed",
-        "the path takes another method; see /openapi.json".into(),
+        "the path takes another method; see /openapi.json",
     )
 }

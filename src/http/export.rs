@@ -1,27 +1,24 @@
 //! Exports. The file is finished on disk before it is sent, so a failure has a status, and a download has a length.
 
 use std::io::Seek;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
 
 use axum::extract::{self, State};
 use axum::http::{HeaderName, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
-use parking_lot::Mutex;
 use serde::Deserialize;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::io::ReaderStream;
 use utoipa::IntoParams;
 
 use super::App;
 use super::caller::TenantCaller;
-use super::connection::Body;
+use super::connection::{Body, transfer_time};
 use super::error::Failure;
 use super::openapi::{QueryBody, TenantPath};
 use super::routes::Parameters;
-use crate::error::{Error, Result};
-use crate::model::HashMap;
+use super::turns::Turns;
+use crate::error::Result;
 use crate::query::{Query, read_json};
 use crate::transfer::export::{ExportFormat, cannot_spool};
 
@@ -29,11 +26,6 @@ use crate::transfer::export::{ExportFormat, cannot_spool};
 pub const STATE: HeaderName = HeaderName::from_static("facetsync-state");
 pub const PENDING: HeaderName = HeaderName::from_static("facetsync-pending");
 
-/// A download is cut off if it takes a minute longer than it would at this pace, so that it cannot keep its turn.
-const SLOWEST_BYTES_PER_SECOND: u64 = 50_000;
-/// Each one has its files on disk until it has been sent.
-const EXPORTS_AT_ONCE: usize = 8;
-const EXPORTS_PER_TENANT: usize = 2;
 const SENT_BYTES_AT_ONCE: usize = 256 << 10;
 
 #[derive(Deserialize, IntoParams)]
@@ -64,7 +56,7 @@ pub async fn export(
     let extract::Query(ExportParameters { format }) = parameters?;
     let query = caller.scoped(read_json(&body)?, Query::from_json)?;
     let download = download(&caller, &app.export_turns, &query, format.unwrap_or(ExportFormat::Csv));
-    download.await.map_err(|error| caller.failure(error))
+    download.await.map_err(|error| caller.shown(error))
 }
 
 async fn download(caller: &TenantCaller, turns: &Turns, query: &Query, format: ExportFormat) -> Result<Response> {
@@ -83,39 +75,9 @@ async fn download(caller: &TenantCaller, turns: &Turns, query: &Query, format: E
         (PENDING, exported.pending.to_string()),
     ];
     let bytes = ReaderStream::with_capacity(tokio::fs::File::from_std(file), SENT_BYTES_AT_ONCE);
-    let too_late = tokio::time::sleep(Duration::from_secs(60 + length / SLOWEST_BYTES_PER_SECOND));
+    let too_late = tokio::time::sleep(transfer_time(length));
     let bytes = bytes.take_until(too_late).inspect(move |_| {
         let _lasts_as_long_as_the_file = &turn;
     });
     Ok((headers, axum::body::Body::from_stream(bytes)).into_response())
-}
-
-/// Bounds the disk that exports take, and keeps one tenant from taking all of it.
-pub struct Turns {
-    all: Arc<Semaphore>,
-    /// By index and tenant, for those that have an export under way.
-    of_tenants: Mutex<HashMap<(String, String), Weak<Semaphore>>>,
-}
-
-impl Turns {
-    pub fn new() -> Self {
-        Self { all: Arc::new(Semaphore::new(EXPORTS_AT_ONCE)), of_tenants: Mutex::default() }
-    }
-
-    async fn wait_for_one(&self, caller: &TenantCaller) -> Result<[Option<OwnedSemaphorePermit>; 2]> {
-        let seconds = caller.searcher.config().pages.timeout_seconds;
-        let own = self.of_tenant((caller.index.clone(), caller.tenant.clone()));
-        let waiting = async { [own.acquire_owned().await.ok(), self.all.clone().acquire_owned().await.ok()] };
-        let turn = tokio::time::timeout(Duration::from_secs(seconds.into()), waiting).await;
-        turn.map_err(|_| Error::Timeout(format!("other exports were still under way after {seconds} s; ask again")))
-    }
-
-    fn of_tenant(&self, tenant: (String, String)) -> Arc<Semaphore> {
-        let mut of_tenants = self.of_tenants.lock();
-        of_tenants.retain(|_, turns| turns.strong_count() > 0);
-        let known = of_tenants.get(&tenant).and_then(Weak::upgrade);
-        let turns = known.unwrap_or_else(|| Arc::new(Semaphore::new(EXPORTS_PER_TENANT)));
-        of_tenants.insert(tenant, Arc::downgrade(&turns));
-        turns
-    }
 }

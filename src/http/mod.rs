@@ -9,6 +9,8 @@ mod metrics;
 mod openapi;
 mod routes;
 pub mod token;
+mod turns;
+mod uploads;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,6 +30,7 @@ use utoipa_axum::routes;
 
 use self::caller::{Caller, Gate};
 use self::metrics::Metrics;
+use self::turns::Turns;
 use crate::error::{Error, Result};
 use crate::query::MAX_QUERY_BYTES;
 use crate::search::Searcher;
@@ -45,7 +48,10 @@ pub struct Server {
 struct App {
     gate: Gate,
     metrics: Metrics,
-    export_turns: export::Turns,
+    /// An export or an import has its files on disk, and a listing a connection to MySQL.
+    export_turns: Turns,
+    import_turns: Turns,
+    listing_turns: Turns,
     /// The tenants that were in use have been loaded.
     is_warm: AtomicBool,
 }
@@ -60,7 +66,9 @@ impl Server {
         let app = Arc::new(App {
             gate: Gate::new(searcher.clone())?,
             metrics: Metrics::install()?,
-            export_turns: export::Turns::new(),
+            export_turns: Turns::new("exports", 8, 2),
+            import_turns: Turns::new("imports", 4, 1),
+            listing_turns: Turns::new("listings", 8, 2),
             is_warm: AtomicBool::new(false),
         });
         let warming_up = AbortOnDropHandle::new(tokio::spawn(warm_up(searcher.clone(), app.clone())));
@@ -82,6 +90,8 @@ fn router() -> Router<Arc<App>> {
         .routes(routes!(routes::query))
         .routes(routes!(routes::options, routes::filtered_options))
         .routes(routes!(export::export))
+        .routes(routes!(uploads::list, uploads::add))
+        .routes(routes!(uploads::delete))
         .routes(routes!(routes::wait))
         .routes(routes!(routes::status))
         .routes(routes!(routes::metrics))
@@ -104,7 +114,7 @@ fn allowing(origins: &[String], router: Router) -> Router {
     }
     let cors = CorsLayer::new()
         .allow_origin(AllowOrigin::list(origins.iter().filter_map(|origin| HeaderValue::from_str(origin).ok())))
-        .allow_methods([Method::GET, Method::POST])
+        .allow_methods([Method::GET, Method::POST, Method::DELETE])
         .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE])
         .expose_headers([header::CONTENT_DISPOSITION, export::STATE, export::PENDING])
         .max_age(PREFLIGHT_LIFE);

@@ -6,14 +6,14 @@
 
 use std::collections::HashMap;
 
+use serde::Deserialize;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
 use super::error::ErrorReply;
 
-const ERRORS: &str = "400 invalid_query, 401 unauthorized, 403 forbidden or foreign_host, 404 unknown_index, \
-    408 request_timeout, 413 too_large, 422 too_costly, 503 index_incomplete, warming_up or unavailable, 504 timeout";
+const ERRORS: &str = "The `code` names the cause; the manual lists each with its status.";
 
 #[derive(OpenApi)]
 #[openapi(
@@ -34,7 +34,9 @@ pub fn complete(mut api: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
 
     let body = Content::new(Some(Ref::from_schema_name(ErrorReply::name())));
     let error = ResponseBuilder::new().description(ERRORS).content("application/json", body).build();
-    for operation in api.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post]).flatten() {
+    for operation in
+        api.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post, &mut path.delete]).flatten()
+    {
         operation.responses.responses.insert("default".into(), error.clone().into());
         if let Some(RefOr::T(body)) = &mut operation.request_body {
             body.required = Some(Required::False);
@@ -43,18 +45,25 @@ pub fn complete(mut api: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
     api
 }
 
-#[derive(IntoParams)]
+#[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
 pub struct TenantPath {
-    index: String,
-    tenant: String,
+    pub index: String,
+    pub tenant: String,
 }
+
+/// An xlsx, xls, xlsb, ods, CSV or TSV file.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+pub struct FileBody(Vec<u8>);
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct OptionsParameters {
     #[param(nullable = false, max_length = 1000)]
     q: Option<String>,
+    #[param(nullable = false, min_length = 1)]
+    upload: Option<String>,
     #[param(nullable = false)]
     field: Option<String>,
     #[param(nullable = false, max_length = 256)]
@@ -119,6 +128,9 @@ struct Rows {
     fuzzy: Option<bool>,
     #[schema(nullable = false)]
     scope: Option<Scope>,
+    /// A scope on the index's `upload_column`.
+    #[schema(nullable = false, min_length = 1)]
+    upload: Option<String>,
     filter: Option<Filter>,
     /// At least one must hold.
     #[schema(max_items = 100)]

@@ -24,7 +24,7 @@ use crate::query::{Options, OptionsQuery, Page, Query, read_json};
 
 const MAX_WAIT_SECONDS: f64 = 3600.0;
 
-type Reply<T> = Result<Json<T>, Failure>;
+pub type Reply<T> = Result<Json<T>, Failure>;
 pub type Parameters<T> = Result<extract::Query<T>, QueryRejection>;
 
 /// One page of rows
@@ -38,7 +38,7 @@ pub type Parameters<T> = Result<extract::Query<T>, QueryRejection>;
 pub async fn query(caller: TenantCaller, Body(body): Body) -> Reply<Page> {
     let query = caller.scoped(read_json(&body)?, Query::from_json)?;
     let page = caller.searcher.page(&caller.index, &caller.tenant, &query).await;
-    page.map(Json).map_err(|error| caller.failure(error))
+    page.map(Json).map_err(|error| caller.shown(error))
 }
 
 /// Dropdown values with counts
@@ -46,7 +46,7 @@ pub async fn query(caller: TenantCaller, Body(body): Body) -> Reply<Page> {
     get,
     path = "/v1/indexes/{index}/tenants/{tenant}/options",
     params(TenantPath, OptionsParameters),
-    responses((status = OK, description = "The fields, in natural order", body = Options)),
+    responses((status = OK, description = "The fields, in their sheet's order", body = Options)),
 )]
 pub async fn options(caller: TenantCaller, parameters: Parameters<Map<String, Value>>) -> Reply<Options> {
     let extract::Query(parameters) = parameters?;
@@ -60,7 +60,7 @@ pub async fn options(caller: TenantCaller, parameters: Parameters<Map<String, Va
     operation_id = "filteredOptions",
     params(TenantPath),
     request_body = OptionsBody,
-    responses((status = OK, description = "The fields, in natural order", body = Options)),
+    responses((status = OK, description = "The fields, in their sheet's order", body = Options)),
 )]
 pub async fn filtered_options(caller: TenantCaller, Body(body): Body) -> Reply<Options> {
     answer_options(caller, read_json(&body)?).await
@@ -69,7 +69,7 @@ pub async fn filtered_options(caller: TenantCaller, Body(body): Body) -> Reply<O
 async fn answer_options(caller: TenantCaller, json: Value) -> Reply<Options> {
     let query = caller.scoped(json, OptionsQuery::from_json)?;
     let options = caller.searcher.options(&caller.index, &caller.tenant, &query).await;
-    options.map(Json).map_err(|error| caller.failure(error))
+    options.map(Json).map_err(|error| caller.shown(error))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -144,8 +144,8 @@ pub async fn health(_: Caller) -> &'static str {
 #[utoipa::path(get, path = "/readyz", security(()), responses((status = OK, description = "Ready", body = String)))]
 pub async fn readiness(caller: Caller, State(app): State<Arc<App>>) -> Result<&'static str, Failure> {
     if !app.is_warm.load(Ordering::Relaxed) {
-        let message = "the tenants that were in use are being loaded".into();
-        return Err(Failure(StatusCode::SERVICE_UNAVAILABLE, "warming_up", message));
+        let message = "the tenants that were in use are being loaded";
+        return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "warming_up", message));
     }
     caller.require_complete_indexes().await?;
     Ok("ready\n")

@@ -19,6 +19,7 @@ pub struct Grant {
     pub tenant: String,
     /// It holds besides each request's own.
     pub scope: Option<Value>,
+    pub may_write: bool,
 }
 
 pub struct SigningKey {
@@ -46,6 +47,9 @@ impl SigningKey {
             check_scope(&scope)?;
             claims["scope"] = scope;
         }
+        if grant.may_write {
+            claims["write"] = true.into();
+        }
         jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &self.encoding).map_err(unusable)
     }
 
@@ -62,6 +66,7 @@ impl SigningKey {
             index: name_in(&claims["index"]).ok_or("the token has no `index`")?,
             tenant: name_in(&claims["tenant"]).ok_or("the token has no `tenant`")?,
             scope,
+            may_write: claims["write"] == true,
         })
     }
 }

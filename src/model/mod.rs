@@ -12,6 +12,7 @@ pub mod row;
 pub mod sketch;
 pub mod terms;
 pub mod text;
+pub mod upload;
 pub mod value;
 
 pub use foldhash::{HashMap, HashSet};

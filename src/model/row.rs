@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::document::{Document, FieldRules, Flaw, read_copy};
 use super::terms::{TermSink, Terms};
+use super::upload::UPLOAD_FIELD;
 use super::value::{ValueRules, write_code_point_key};
 use super::{HashMap, Text, to_json};
 
@@ -143,6 +144,9 @@ pub struct IndexSchema {
     /// The fields of the indexed columns that hold numbers.
     #[serde(default)]
     pub number_columns: Vec<Text>,
+    /// That of the `upload_column`.
+    #[serde(default)]
+    pub upload_field: Option<Text>,
     #[serde(default)]
     pub values: ValueRules,
     /// Whether commits are noted in the change log. Those of release 0.1 were not.
@@ -154,6 +158,11 @@ impl IndexSchema {
     /// The order value of a row where there is no order column.
     pub fn implied_score(&self, id: &str) -> f64 {
         if self.ids == IdKind::Text { 0.0 } else { id.parse().unwrap_or(0.0) }
+    }
+
+    /// The field that a name in a query stands for.
+    pub fn resolve<'a>(&'a self, name: &'a str) -> &'a str {
+        self.upload_field.as_deref().filter(|_| name == UPLOAD_FIELD).unwrap_or(name)
     }
 
     /// The fields of the indexed columns whose values are stored.

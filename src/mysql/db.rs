@@ -190,7 +190,7 @@ pub struct Selection {
 }
 
 /// A row of the text protocol, where every value is its text.
-pub struct TextRow(MySqlRow);
+pub struct TextRow(pub(super) MySqlRow);
 
 impl TextRow {
     pub fn bytes(&self, column: usize) -> Option<&[u8]> {

@@ -1,82 +1,130 @@
-//! Adds documents to an index's table, all or nothing.
+//! Adds documents to an index's table.
 
-use sqlx::{AssertSqlSafe, MySql, Transaction};
+use sqlx::AssertSqlSafe;
+use uuid::Uuid;
 
-use super::column::{Kind, place_of};
-use super::db::{Db, identifier, string};
-use super::table::Table;
+use super::column::{Column, Kind, place_of};
+use super::db::{identifier, string};
+use super::error::{MySqlError, mysql_code};
+use super::uploads::TenantUploads;
 use crate::error::{Error, Result};
-use crate::model::row::{MAX_TENANT_BYTES, SINGLE_TENANT};
-use crate::mysql::error::mysql_code;
+use crate::transfer::refusal::Refusal;
 
-/// Dropping it without [`Self::commit`] adds nothing.
+const ER_NO_DEFAULT_FOR_FIELD: u16 = 1364;
+
 pub struct Insertion {
-    transaction: Transaction<'static, MySql>,
     head: String,
-    /// One row's values, with a placeholder for the document.
+    /// One row's values, with placeholders for the document and for an id that is made here.
     row: String,
+    made_id: Option<UuidForm>,
+}
+
+/// How an id column holds a UUID.
+#[derive(Clone, Copy)]
+enum UuidForm {
+    Bytes,
+    Hex,
+    Hyphenated,
 }
 
 impl Insertion {
     /// `values` are for the table's other columns.
-    pub async fn begin(db: &Db, table: &Table, tenant: &str, values: &[(String, String)]) -> Result<Self> {
-        let name = &table.config.table;
-        let mut cells = vec![(table.json, "?".to_owned())];
-        match table.tenant {
-            Some(place) => cells.push((place, tenant_literal(table, place, tenant)?)),
-            None if tenant == SINGLE_TENANT => {}
-            None => return Err(Error::Invalid(format!("the index has a single tenant; use --tenant {SINGLE_TENANT}"))),
+    pub async fn prepare(
+        uploads: &mut TenantUploads,
+        tenant: &str,
+        upload: &str,
+        values: &[(String, String)],
+    ) -> Result<Self> {
+        let made_id = uuid_form(uploads).await?;
+        let table = &uploads.table;
+        let mut cells = vec![(&table.columns[table.json], "?".to_owned())];
+        if let Some(form) = made_id {
+            cells.push((
+                &table.columns[table.id],
+                if matches!(form, UuidForm::Bytes) { "UNHEX(?)" } else { "?" }.into(),
+            ));
         }
-        for (column, value) in values {
-            let unknown = || Error::Invalid(format!("the table `{name}` has no column {column:?}; check --set"));
-            cells.push((place_of(&table.columns, column).ok_or_else(unknown)?, string(value)));
+        if let Some(column) = table.tenant.map(|place| &table.columns[place]) {
+            cells.push((column, literal(column, tenant)));
         }
-        let engine = format!(
-            "SELECT e.transactions FROM information_schema.tables t JOIN information_schema.engines e USING (engine) \
-             WHERE t.table_schema = {} AND t.table_name = {}",
-            string(db.schema()),
-            string(name)
-        );
-        if db.select_one(engine).await?.text(0) != "YES" {
-            return Err(Error::Setup(format!(
-                "`{name}` cannot roll back a failed import; run ALTER TABLE … ENGINE = InnoDB"
-            )));
+        if let Some(column) = table.upload_column() {
+            require_an_exact_fit(column, "upload", upload)?;
+            cells.push((column, literal(column, upload)));
         }
-
-        let transaction = db.pool.begin().await?;
-        let (columns, row): (Vec<_>, Vec<_>) =
-            cells.into_iter().map(|(place, value)| (identifier(&table.columns[place].name), value)).unzip();
-        let head = format!("INSERT INTO {} ({}) VALUES ", identifier(name), columns.join(", "));
-        Ok(Self { transaction, head, row: format!("({})", row.join(", ")) })
+        for (name, value) in values {
+            let column = place_of(&table.columns, name).map(|place| &table.columns[place]);
+            let Some(column) = column.filter(|column| cells.iter().all(|(filled, _)| filled != column)) else {
+                let message = format!("the table has no column {name:?} that is left to `set`");
+                return Err(Refusal::new("invalid_query", message).into());
+            };
+            cells.push((column, string(value)));
+        }
+        let names: Vec<_> = cells.iter().map(|(column, _)| identifier(&column.name)).collect();
+        let row: Vec<_> = cells.into_iter().map(|(_, value)| value).collect();
+        let head = format!("INSERT INTO {} ({}) VALUES ", identifier(&table.config.table), names.join(", "));
+        Ok(Self { head, row: format!("({})", row.join(", ")), made_id })
     }
 
-    pub async fn add(&mut self, documents: &[String]) -> Result<()> {
+    pub async fn add(&self, uploads: &mut TenantUploads, documents: &[String]) -> Result<()> {
         let sql = [self.head.clone(), vec![self.row.as_str(); documents.len()].join(",")].concat();
-        let insert = documents.iter().fold(sqlx::query(AssertSqlSafe(sql)), |insert, document| insert.bind(document));
-        insert.execute(&mut *self.transaction).await.map(drop).map_err(|error| match mysql_code(&error) {
-            Some(1364) => Error::Invalid(format!("MySQL: {error}; give it one with --set COLUMN=VALUE")),
-            _ => error.into(),
-        })
-    }
-
-    pub async fn commit(self) -> Result<()> {
-        Ok(self.transaction.commit().await?)
+        let mut insert = sqlx::query(AssertSqlSafe(sql));
+        for document in documents {
+            insert = insert.bind(document);
+            // These rise with time, so the rows keep their order.
+            match self.made_id {
+                Some(UuidForm::Hyphenated) => insert = insert.bind(Uuid::now_v7().hyphenated().to_string()),
+                Some(_) => insert = insert.bind(Uuid::now_v7().simple().to_string()),
+                None => {}
+            }
+        }
+        uploads.execute(insert).await.map(drop).map_err(explained)
     }
 }
 
-/// The rows must come back under the very name that was given: `007` would become tenant `7`.
-fn tenant_literal(table: &Table, place: usize, tenant: &str) -> Result<String> {
-    let column = &table.columns[place];
-    let is_exact = |literal: &String| match column.kind {
-        Kind::Integer { .. } => literal == tenant,
-        Kind::Binary { length } => !tenant.contains(char::is_uppercase) && [0, tenant.len() / 2].contains(&length),
-        _ => tenant.trim_end() == tenant,
-    };
-    let literal = column.literal(tenant).filter(|literal| is_exact(literal) && tenant.len() <= MAX_TENANT_BYTES);
-    // A conversion would put `?` for what the column cannot hold; an insert refuses it.
-    let literal =
-        literal.map(|literal| if matches!(column.kind, Kind::Text { .. }) { string(tenant) } else { literal });
-    literal.ok_or_else(|| {
-        Error::Invalid(format!("the tenant {tenant:?} does not fit `{}`, which is {}", column.name, column.declared))
+/// Nothing if MySQL makes the ids, or if no UUID fits their column.
+async fn uuid_form(uploads: &mut TenantUploads) -> Result<Option<UuidForm>> {
+    let id = uploads.table.columns[uploads.table.id].clone();
+    let sql = format!(
+        "SELECT character_maximum_length FROM information_schema.columns WHERE table_schema = DATABASE() \
+         AND table_name = {} AND column_name = {} AND column_default IS NULL AND extra = ''",
+        string(&uploads.table.config.table),
+        string(&id.name)
+    );
+    let length = uploads.select(sql).await?.first().map(|row| row.number(0));
+    Ok(match (id.kind, length) {
+        (Kind::Binary { .. }, Some(16)) => Some(UuidForm::Bytes),
+        (Kind::Text { .. }, Some(32..36)) => Some(UuidForm::Hex),
+        (Kind::Text { .. }, Some(36..)) => Some(UuidForm::Hyphenated),
+        _ => None,
     })
+}
+
+/// The rows must come back under the very name that was given: `007` would become tenant `7`.
+pub(super) fn require_an_exact_fit(column: &Column, what: &str, value: &str) -> Result<()> {
+    let is_exact = |literal: String| match column.kind {
+        Kind::Integer { .. } => literal == value,
+        Kind::Binary { length } => !value.contains(char::is_uppercase) && [0, value.len() / 2].contains(&length),
+        _ => value.trim_end() == value,
+    };
+    if column.literal(value).is_some_and(is_exact) {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!("the {what} {value:?} does not fit `{}`, which is {}", column.name, column.declared)))
+}
+
+/// A conversion would put `?` for what a text column cannot hold; an insert refuses it.
+fn literal(column: &Column, value: &str) -> String {
+    column.literal(value).filter(|_| !matches!(column.kind, Kind::Text { .. })).unwrap_or_else(|| string(value))
+}
+
+/// What the table itself refuses is no outage.
+fn explained(error: Error) -> Error {
+    let Error::MySql(MySqlError(cause)) = &error else { return error };
+    let Some(refusal) = cause.as_database_error() else { return error };
+    let message = format!("MySQL refuses a row: {}", refusal.message());
+    if mysql_code(cause) == Some(ER_NO_DEFAULT_FOR_FIELD) {
+        return Refusal::new("refused_by_table", message).settled_by("set", ["COLUMN=VALUE"]).into();
+    }
+    let is_about_data = refusal.code().is_some_and(|state| state.starts_with("22") || state.starts_with("23"));
+    if is_about_data { Refusal::new("refused_by_table", message).into() } else { error }
 }

@@ -33,6 +33,7 @@ pub struct Table {
     pub tenant: Option<usize>,
     order: Option<usize>,
     soft_delete: Option<usize>,
+    upload: Option<usize>,
     fields: Vec<(Text, usize)>,
     foreign_keys: Vec<(Text, usize)>,
     pub cascades: Vec<Cascade>,
@@ -98,7 +99,12 @@ impl Table {
         let field = |name| Ok((Text::from(normalize(&format!("@{name}"))), find("columns", name, "", |_| true)?));
 
         let patterns = |patterns: &[String]| patterns.iter().map(|pattern| Pattern::new(pattern)).collect();
-        let mut fields: Vec<(Text, usize)> = config.columns.iter().map(field).collect::<Result<_>>()?;
+        let is_name = |kind: &Kind| matches!(kind, Kind::Integer { .. } | Kind::Text { .. });
+        let upload =
+            config.upload_column.as_ref().map(|name| find("upload_column", name, "a text or integer", is_name));
+        let upload = if config.is_default { upload.and_then(Result::ok) } else { upload.transpose()? };
+        let indexed = if upload.is_some() { config.indexed_columns() } else { config.columns.iter().collect() };
+        let mut fields: Vec<(Text, usize)> = indexed.into_iter().map(field).collect::<Result<_>>()?;
         let numbers = fields.iter().filter(|(_, place)| columns[*place].kind.is_number());
         let schema = IndexSchema {
             ids: match columns[id].kind {
@@ -114,6 +120,7 @@ impl Table {
                 reserved: fields.iter().map(|(name, _)| name.clone()).collect(),
             },
             number_columns: numbers.map(|(name, _)| name.clone()).collect(),
+            upload_field: fields.iter().find(|&&(_, place)| Some(place) == upload).map(|(name, _)| name.clone()),
             values: config.value_rules()?,
             has_change_log: true,
         };
@@ -125,6 +132,7 @@ impl Table {
             tenant,
             order: order.transpose()?,
             soft_delete: soft_delete.transpose()?,
+            upload,
             fields,
             foreign_keys: Vec::new(),
             cascades: Vec::new(),
@@ -199,6 +207,14 @@ impl Table {
 
     fn used_places(&self) -> impl Iterator<Item = usize> {
         [self.id, self.json].into_iter().chain(self.cells())
+    }
+
+    pub fn upload_column(&self) -> Option<&Column> {
+        self.upload.map(|place| &self.columns[place])
+    }
+
+    pub fn soft_delete_column(&self) -> Option<&Column> {
+        self.soft_delete.map(|place| &self.columns[place])
     }
 
     pub fn foreign_key_field(&self, column: usize) -> Text {

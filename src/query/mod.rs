@@ -14,11 +14,12 @@ use serde_json::json;
 pub use self::parse::{MAX_QUERY_BYTES, read_json};
 pub(crate) use self::parse::{add_scope, check_scope};
 pub use self::reply::{Decimal, Facet, FacetValue, Hit, Options, Page, State, Stats, StatsByField};
-use self::{filter::Filter, order::Sort, shown::ShownFields};
+use self::{filter::Filter, order::Sort, shown::FieldList};
 use crate::error::{Error, Result};
 use crate::model::Text;
-use crate::model::document::FieldRules;
 use crate::model::pattern::Pattern;
+use crate::model::row::IndexSchema;
+use crate::model::upload::UPLOAD_FIELD;
 
 /// A request for one page. See [`Query::from_json`].
 #[derive(Clone, Debug)]
@@ -30,7 +31,7 @@ pub struct Query {
     pub(crate) after: Option<Vec<u8>>,
     pub(crate) ids_only: bool,
     /// Nothing stands for all of `details`.
-    pub(crate) shown: Option<Arc<ShownFields>>,
+    pub(crate) shown: Option<Arc<FieldList>>,
     pub(crate) facets: Vec<FacetQuery>,
     /// The fields to add up.
     pub(crate) stats: Vec<Text>,
@@ -111,8 +112,13 @@ impl Listing {
 
 /// Refuses a field that would look blank in every row, which is a wrong answer rather than an empty one.
 /// `others` are the fields that the query names besides those of its filter.
-pub(crate) fn check_fields(filter: &Filter, others: &[&str], rules: &FieldRules) -> Result<()> {
-    if let Some(field) = filter.fields().chain(others.iter().copied()).find(|field| !rules.is_searchable(field)) {
+pub(crate) fn check_fields(filter: &Filter, others: &[&str], schema: &IndexSchema) -> Result<()> {
+    let rules = &schema.fields;
+    if schema.upload_field.is_none() && filter.scope_fields().any(|field| field == UPLOAD_FIELD) {
+        return Err(Error::Invalid("`upload` needs an index that has an upload_column".into()));
+    }
+    let mut fields = filter.fields().chain(others.iter().copied()).map(|field| schema.resolve(field));
+    if let Some(field) = fields.find(|field| !rules.is_searchable(field)) {
         let message = format!("the field {field:?} cannot be searched: it is in unindexed_fields or exclude_fields");
         return Err(Error::Invalid(message));
     }

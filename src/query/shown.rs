@@ -11,14 +11,15 @@ use crate::model::Text;
 use crate::model::row::{Content, IndexSchema};
 use crate::model::text::normalize;
 
-/// The members of `details` that a query asks for. `outer.inner` names a nested one.
-#[derive(Clone, Debug)]
-pub struct ShownFields {
-    /// Each with its place in the query's list.
+/// Members of `details` in an order: those that a query asks for, or the headers of a sheet.
+/// `outer.inner` names a nested one.
+#[derive(Clone, Debug, Default)]
+pub struct FieldList {
+    /// Each with its place in the list.
     names: BTreeMap<Text, usize>,
 }
 
-impl ShownFields {
+impl FieldList {
     pub fn new(names: Vec<Text>) -> Self {
         // Of two equal names the later one collected wins, which is to be the first of the list.
         Self { names: names.into_iter().enumerate().rev().map(|(place, name)| (name, place)).collect() }
@@ -28,6 +29,11 @@ impl ShownFields {
     pub fn place_of(&self, field: &str) -> Option<usize> {
         let parents = field.match_indices('.').map(|(dot, _)| &field[..dot]);
         parents.chain([field]).filter_map(|name| self.names.get(name).copied()).min()
+    }
+
+    /// Sorts the list's own fields in its order, and any others after them.
+    pub fn sort_key(&self, field: &str) -> usize {
+        self.place_of(field).unwrap_or(usize::MAX)
     }
 
     fn names_a_member_of(&self, parent: &str) -> bool {
@@ -62,7 +68,7 @@ impl Hit {
     pub(crate) fn new(
         id: &str,
         content: Option<Content>,
-        fields: Option<&ShownFields>,
+        fields: Option<&FieldList>,
         schema: Option<&IndexSchema>,
     ) -> Self {
         let Some(Content { json, columns }) = content else {
@@ -101,7 +107,7 @@ mod tests {
 
     #[test]
     fn a_name_of_many_dots_costs_no_more_than_its_length() {
-        let fields = ShownFields::new(vec![".".repeat(1_000_000).into(), "a".into(), "a".into()]);
+        let fields = FieldList::new(vec![".".repeat(1_000_000).into(), "a".into(), "a".into()]);
         assert_eq!([fields.place_of("a.b"), fields.place_of("..")], [Some(1), None]);
     }
 
@@ -115,7 +121,7 @@ mod tests {
             number_columns: vec!["@price".into(), "@owner".into()],
             ..IndexSchema::default()
         };
-        let fields = ShownFields::new(["p.x", "o.y", "a", "b.c", "absent"].map(Text::new).to_vec());
+        let fields = FieldList::new(["p.x", "o.y", "a", "b.c", "absent"].map(Text::new).to_vec());
         let content = Content { json: json.into(), columns: columns.into() };
         assert_eq!(
             to_json(&Hit::new("1", Some(content), Some(&fields), Some(&schema))),

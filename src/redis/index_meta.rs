@@ -136,6 +136,10 @@ pub async fn tenants(redis: &Redis, keys: &IndexKeys) -> Result<Vec<Tenant>> {
     Ok(escaped.iter().map(|tenant| Tenant::from_escaped(tenant)).collect())
 }
 
+pub fn register(keys: &IndexKeys, tenants: &[Tenant]) -> redis::Cmd {
+    with("SADD", keys.meta("tenants"), tenants.iter().map(Tenant::escaped))
+}
+
 pub async fn is_registered(redis: &Redis, keys: &IndexKeys, tenant: &Tenant) -> Result<bool> {
     Ok(count(redis.run(&with("SISMEMBER", keys.meta("tenants"), [tenant.escaped()])).await?) == 1)
 }
@@ -172,7 +176,7 @@ impl IndexMeta {
 
     pub async fn register(&mut self, tenants: &[Tenant]) -> Result<()> {
         for tenants in tenants.chunks(CHUNK) {
-            self.commit(vec![with("SADD", self.keys.meta("tenants"), tenants.iter().map(Tenant::escaped))]).await?;
+            self.commit(vec![register(&self.keys, tenants)]).await?;
         }
         Ok(())
     }
@@ -191,7 +195,7 @@ impl IndexMeta {
         self.commit(vec![on("UNLINK", self.keys.meta("beat"))]).await
     }
 
-    async fn commit(&mut self, commands: Vec<redis::Cmd>) -> Result<()> {
+    pub async fn commit(&mut self, commands: Vec<redis::Cmd>) -> Result<()> {
         let next = self.stamp.next();
         let commit = Commit::new(self.keys.meta("stamp"), self.stamp, next, commands.into_iter().collect());
         commit.require(&self.redis).await?;

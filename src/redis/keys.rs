@@ -11,7 +11,7 @@ pub fn requests_channel(prefix: &str) -> String {
 pub fn type_of(key: &str) -> &'static str {
     let leaf = key.split_once("}:").map_or("", |(_, leaf)| leaf);
     match leaf.split_once(':').map_or(leaf, |(kind, _)| kind) {
-        "rows" | "columns" | "blocks" => "hash",
+        "rows" | "columns" | "blocks" | "headers" | "header-digests" => "hash",
         "all" | "changes" | "page" | "in-use" => "zset",
         "search" | "option" | "fields" | "link" | "link-option" | "links" | "tenants" => "set",
         _ => "string",
@@ -37,6 +37,14 @@ impl IndexKeys {
     /// A key in the hash slot of the state key, so that one commit can change both.
     pub fn meta(&self, leaf: &str) -> String {
         format!("{}:index:{{{}}}:{leaf}", self.prefix, self.state())
+    }
+
+    pub fn headers(&self, tenant: &Tenant) -> String {
+        self.meta(&format!("headers:{}", tenant.escaped()))
+    }
+
+    pub fn header_digests(&self) -> String {
+        self.meta("header-digests")
     }
 
     pub fn tenant(&self, tenant: &Tenant) -> TenantKeys {

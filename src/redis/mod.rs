@@ -6,6 +6,7 @@ pub mod commit;
 pub mod connect;
 pub mod connection;
 pub mod error;
+pub mod headers;
 pub mod in_use;
 pub mod index_meta;
 pub mod inspect;

@@ -13,9 +13,12 @@ use super::load::Source;
 use super::{Opened, Searcher};
 use crate::columns::Window;
 use crate::error::{Error, Result};
+use crate::model::Text;
 use crate::model::row::{Content, Id, IndexSchema};
 use crate::query::filter::Filter;
+use crate::query::shown::FieldList;
 use crate::query::{Listing, State};
+use crate::redis::connection::Redis;
 use crate::redis::stamp::Stamp;
 
 /// One chunk holds Redis for about a millisecond.
@@ -29,47 +32,51 @@ pub struct AllRows {
     pub state: State,
     pub pending: bool,
     pub schema: Arc<IndexSchema>,
-    ranked: Vec<RankedRow>,
+    /// In the order of the rows' sheets.
+    pub headers: FieldList,
+    ranked: Ranked,
     /// Nothing for a tenant that has never had a row.
     source: Option<Source>,
-    /// That of the tenant when they were ranked.
-    version: u64,
     filter: Arc<Filter>,
     searcher: Searcher,
+}
+
+#[derive(Default)]
+struct Ranked {
+    rows: Vec<RankedRow>,
+    uploads: Vec<Text>,
+    /// That of the tenant.
+    version: u64,
 }
 
 impl Searcher {
     pub(crate) async fn all_rows(&self, index: &str, tenant: &str, listing: &Listing) -> Result<AllRows> {
         let tenant = &self.tenant_ref(index, tenant)?;
-        let read = |redis| async move {
+        let read = |redis: Redis| async move {
             let Opened { state, pending, schema, source } =
-                self.open_now(redis, tenant, Some(&Needs::of_listing(listing))).await?;
-            let (ranked, version) = match &source {
+                self.open_now(redis.clone(), tenant, Some(&Needs::of_listing(listing))).await?;
+            let ranked = match &source {
                 Some(source) => self.rank_all(source, listing).await?,
-                None => (Vec::new(), 0),
+                None => Ranked::default(),
             };
-            Ok(AllRows {
-                state,
-                pending,
-                schema,
-                ranked,
-                source,
-                version,
-                filter: listing.filter.clone(),
-                searcher: self.clone(),
-            })
+            let headers = self.read_headers(&redis, tenant, &ranked.uploads).await?;
+            let filter = listing.filter.clone();
+            Ok(AllRows { state, pending, schema, headers, ranked, source, filter, searcher: self.clone() })
         };
         self.access.retrying(read).await
     }
 
-    async fn rank_all(&self, source: &Source, listing: &Listing) -> Result<(Vec<RankedRow>, u64)> {
+    async fn rank_all(&self, source: &Source, listing: &Listing) -> Result<Ranked> {
         self.note_use(&source.redis, &source.tenant);
+        let mut needs = Needs::of_listing(listing);
+        needs.read.get_or_insert_default().extend(source.schema.upload_field.as_deref());
         let sort = listing.sort.clone();
-        let ranking = self.evaluator.evaluate(source, Needs::of_listing(listing), move |snapshot, filter, budget| {
+        let ranking = self.evaluator.evaluate(source, needs, move |snapshot, filter, budget| {
             let columns = &snapshot.columns;
             let matches = columns.filter(filter, budget)?;
             let rows = columns.rank(&matches, &sort, Window::first(matches.count()), budget)?;
-            Ok((rows.into_iter().map(|row| RankedRow::of(columns, row)).collect(), snapshot.version))
+            let rows = rows.into_iter().map(|row| RankedRow::of(columns, row)).collect();
+            Ok(Ranked { rows, uploads: columns.uploads_of(&matches.rows), version: snapshot.version })
         });
         ranking.await
     }
@@ -78,13 +85,13 @@ impl Searcher {
 impl AllRows {
     /// How many matched when they were ranked.
     pub fn len(&self) -> usize {
-        self.ranked.len()
+        self.ranked.rows.len()
     }
 
     /// In order.
     pub fn chunks(&self) -> impl Stream<Item = Result<Chunk>> {
         let mut fetches = Vec::new();
-        let mut rest = self.ranked.as_slice();
+        let mut rest = self.ranked.rows.as_slice();
         while let Some(source) = self.source.as_ref().filter(|_| !rest.is_empty()) {
             let (chunk, later) = rest.split_at(chunk_length(rest));
             fetches.push(
@@ -111,7 +118,7 @@ impl AllRows {
     async fn require_that_rows_are_not_lost(&self, source: &Source) -> Result<()> {
         let stamp = Stamp::of(&source.redis, &source.keys).await?;
         match stamp {
-            Some(stamp) if stamp.complete && stamp.version > self.version => Ok(()),
+            Some(stamp) if stamp.complete && stamp.version > self.ranked.version => Ok(()),
             _ => {
                 self.searcher.evaluator.memory.resident(&source.tenant).forget();
                 Err(Error::Interrupted("Redis lost rows during the export; ask again".into()))

@@ -29,12 +29,14 @@ pub(crate) use self::all_rows::{AllRows, Chunk};
 pub(crate) use self::head::Head;
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::model::Text;
 use crate::model::row::{IndexSchema, Tenant, TenantRef};
+use crate::query::shown::FieldList;
 use crate::query::{Facet, Options, OptionsQuery, Page, Query, State, check_fields};
 use crate::redis::access::Access;
 use crate::redis::connection::Redis;
 use crate::redis::stamp::Stamp;
-use crate::redis::{in_use, index_meta};
+use crate::redis::{headers, in_use, index_meta};
 
 const WARM_UPS_AT_ONCE: usize = 4;
 
@@ -132,10 +134,28 @@ impl Searcher {
         self.note_use(&source.redis, tenant);
         let field = query.field.clone();
         let window = query.values.clone();
-        let fields = self.evaluator.evaluate(&source, needs, move |snapshot, filter, budget| {
-            snapshot.columns.options(filter, field.as_deref(), &window, budget)
+        let evaluation = self.evaluator.evaluate(&source, needs, move |snapshot, filter, budget| {
+            let columns = &snapshot.columns;
+            let rows = columns.filter(filter, budget)?.rows;
+            let uploads = field.is_none().then(|| columns.uploads_of(&rows));
+            Ok((columns.options(&rows, filter, field.as_deref(), &window, budget)?, uploads))
         });
-        Ok(Options { state, pending, fields: fields.await? })
+        let (mut fields, uploads) = evaluation.await?;
+        if let Some(uploads) = uploads {
+            let order = self.read_headers(&source.redis, tenant, &uploads).await?;
+            fields.sort_by_cached_key(|facet| order.sort_key(&facet.name));
+        }
+        Ok(Options { state, pending, fields })
+    }
+
+    /// The headers of these uploads in their sheets' order, or without any those of all the tenant's.
+    pub(crate) async fn headers(&self, index: &str, tenant: &str, uploads: &[Text]) -> Result<FieldList> {
+        let tenant = &self.tenant_ref(index, tenant)?;
+        self.access.retrying(|redis| async move { self.read_headers(&redis, tenant, uploads).await }).await
+    }
+
+    async fn read_headers(&self, redis: &Redis, tenant: &TenantRef, uploads: &[Text]) -> Result<FieldList> {
+        headers::read(redis, &self.access.keys[tenant.index], &tenant.tenant, uploads).await.map(FieldList::new)
     }
 
     /// Now and then, tells Redis that the tenant is still being read.
@@ -183,7 +203,7 @@ impl Searcher {
         }
         let (state, schema) = self.access.condition(&redis, tenant.index, stamp).await?;
         if let Some(needs) = needs {
-            check_fields(needs.filter, needs.read.as_deref().unwrap_or_default(), &schema.fields)?;
+            check_fields(needs.filter, needs.read.as_deref().unwrap_or_default(), &schema)?;
         }
         let Some(stamp) = stamp else { return Ok(Opened { state, pending: false, schema, source: None }) };
         if !stamp.complete {

@@ -101,7 +101,8 @@ impl Searcher {
     /// Showing a row's `columns` takes the index's schema, which most cached pages can do without.
     fn may_have_columns(&self, tenant: &TenantRef, cached: &CachedPage) -> bool {
         let mut contents = cached.rows.iter().filter_map(|(_, content)| content.as_ref());
-        !self.config().indexes[tenant.index].columns.is_empty() || contents.any(|content| !content.columns.is_empty())
+        !self.config().indexes[tenant.index].indexed_columns().is_empty()
+            || contents.any(|content| !content.columns.is_empty())
     }
 
     fn request_page(&self, tenant: &TenantRef, query: &Query) {

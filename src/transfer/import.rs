@@ -1,62 +1,179 @@
-//! Adds a spreadsheet's rows to an index's table, in one transaction.
+//! Adds a spreadsheet's rows to an index's table as one upload, in one transaction.
 
-use std::path::Path;
+use std::fs::File;
+use std::io;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
+use serde::Serialize;
+use serde_json::value::RawValue;
 use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+use utoipa::ToSchema;
+use xxhash_rust::xxh3::Xxh3;
 
+use super::refusal::Refusal;
+use super::sheet::{Layout, Sheet, SheetOptions};
+use super::uploads::{open, require_upload_column};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::mysql::db::Db;
+use crate::model::text::normalize;
 use crate::mysql::insert::Insertion;
-use crate::mysql::table::Table;
-use crate::transfer::sheet::{self, Reading};
-
-pub use crate::transfer::sheet::{Dates, Layout, SheetOptions};
+use crate::mysql::uploads::TenantUploads;
 
 /// One statement's worth: well under the 4 MiB that MySQL 5.7 accepts by default.
 const BATCH_BYTES: usize = 1 << 20;
 const BATCH_ROWS: usize = 2000;
+/// It leaves room for ` (2)` within 255 characters.
+const MAX_NAME_CHARS: usize = 240;
 
 pub struct Import<'a> {
-    pub file: &'a Path,
+    pub file: PathBuf,
+    /// What the upload is called unless told.
+    pub file_name: String,
     pub index: &'a str,
     pub tenant: &'a str,
+    pub upload: Option<String>,
+    pub replace: bool,
+    pub dry_run: bool,
     pub sheet: SheetOptions,
     /// Values for the table's other columns.
     pub values: Vec<(String, String)>,
 }
 
-/// Returns how the file was read. `progress` is told the rows added and the share of the file read.
-pub async fn import(config: &Config, import: Import<'_>, progress: impl Fn(u64, f64)) -> Result<Layout> {
-    let db = Db::connect(config).await?;
-    let table = Table::load(&db, &config.indexes[config.position_of(Some(import.index))?], &config.mysql).await?;
-    let mut insertion = Insertion::begin(&db, &table, import.tenant, &import.values).await?;
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Imported {
+    pub upload: String,
+    pub rows: u64,
+    pub headers: Vec<String>,
+    /// What the user may not have expected.
+    pub notes: Vec<String>,
+    /// The first ten rows, as they are stored.
+    #[schema(value_type = Vec<Object>)]
+    pub preview: Vec<Box<RawValue>>,
+    #[serde(skip)]
+    pub header_rows: RangeInclusive<u64>,
+}
 
-    let (batches, mut queue) = mpsc::channel(2);
-    let (file, options) = (import.file.to_owned(), import.sheet);
-    let reading = tokio::task::spawn_blocking(move || {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        let send = |batch, share| {
-            batches.blocking_send((batch, share)).map_err(|_| Error::Interrupted("the import has failed".into()))
-        };
-        let layout = sheet::read(&file, &options, &mut |Reading { document, share }| {
+/// `progress` is told the rows added, and how many there are.
+pub async fn import(config: &Config, import: Import<'_>, progress: impl Fn(u64, u64)) -> Result<Imported> {
+    let wanted_name = checked_name(import.upload.as_ref().unwrap_or(&import.file_name))?;
+    let mut uploads = open(config, import.index, import.tenant).await?;
+    let replaced_by = import.replace.then(|| require_upload_column(&uploads)).transpose()?;
+    let (sheet, layout, checksum) = survey(import.file, import.sheet).await?;
+
+    uploads.begin().await?;
+    if import.upload.is_none() && !import.replace {
+        refuse_a_repeat(&mut uploads, &checksum, &layout).await?;
+    }
+    let upload = if import.replace { wanted_name } else { free_name(&mut uploads, &wanted_name).await? };
+    let insertion = Insertion::prepare(&mut uploads, import.tenant, &upload, &import.values).await?;
+    if !import.dry_run {
+        uploads.put_entry(&upload, &layout.headers, &checksum).await?;
+        if let Some(column) = replaced_by {
+            uploads.delete_rows(&column, &upload).await?;
+        }
+        let added = add_rows(sheet, &insertion, &mut uploads, |added| progress(added, layout.rows)).await?;
+        if added != layout.rows {
+            return Err(Refusal::new("invalid_file", "it changed while it was read").into());
+        }
+        uploads.commit().await?;
+    }
+    let Layout { rows, headers, header_rows, notes, preview, .. } = layout;
+    let preview = preview.into_iter().filter_map(|document| RawValue::from_string(document).ok()).collect();
+    Ok(Imported { upload, rows, headers, notes, preview, header_rows })
+}
+
+/// Spelled as the index will have it.
+fn checked_name(name: &str) -> Result<String> {
+    let name = normalize(name);
+    if (1..=MAX_NAME_CHARS).contains(&name.chars().count()) && !name.contains(char::is_control) {
+        return Ok(name.into());
+    }
+    let message = format!("the name of an upload has 1 to {MAX_NAME_CHARS} characters, and no control character");
+    Err(Refusal::new("invalid_query", message).settled_by("upload", [""; 0]).into())
+}
+
+/// Also returns a checksum of the file and of which sheet is read.
+async fn survey(file: PathBuf, options: SheetOptions) -> Result<(Sheet, Layout, String)> {
+    let given_up = CancellationToken::new();
+    let _gives_up_with_the_caller = given_up.clone().drop_guard();
+    let surveying = spawn_blocking(move || {
+        let go_on = || if given_up.is_cancelled() { Err(was_given_up()) } else { Ok(()) };
+        let (sheet, layout) = Sheet::open(&file, &options, &go_on)?;
+        let mut checksum = Xxh3::new();
+        checksum.update(layout.sheet.as_bytes());
+        let summing = File::open(&file).and_then(|mut file| io::copy(&mut file, &mut checksum));
+        summing.map_err(Error::io(format!("cannot read {}", file.display())))?;
+        Ok((sheet, layout, format!("{:032x}", checksum.digest128())))
+    });
+    surveying.await?
+}
+
+/// The same file twice would double its rows.
+async fn refuse_a_repeat(uploads: &mut TenantUploads, checksum: &str, layout: &Layout) -> Result<()> {
+    for name in uploads.names(Some(checksum)).await? {
+        let has_rows = uploads.has_rows_of(&name).await?;
+        if has_rows == Some(true) || has_rows.is_none() && uploads.has_one_of(&layout.preview).await? {
+            let swap = if has_rows.is_some() { "`replace` would swap its rows, and " } else { "" };
+            let message = format!("it has been imported already, as {name:?}; {swap}a name would add them again");
+            let refusal = Refusal::new("already_imported", message);
+            return Err(refusal.settled_by("upload", [free_name(uploads, &name).await?]).into());
+        }
+    }
+    Ok(())
+}
+
+/// The name, or else the name with ` (2)` or a higher number.
+async fn free_name(uploads: &mut TenantUploads, wanted: &str) -> Result<String> {
+    let listed = uploads.names(None).await?;
+    // An upload whose rows are gone gives its name back.
+    if !uploads.has_rows_of(wanted).await?.unwrap_or(listed.contains(wanted)) {
+        return Ok(wanted.into());
+    }
+    let mut number = 1;
+    loop {
+        number += 1;
+        let name = format!("{wanted} ({number})");
+        if !listed.contains(&name) && uploads.has_rows_of(&name).await? != Some(true) {
+            return Ok(name);
+        }
+    }
+}
+
+/// Reads the sheet on a thread of its own, while MySQL takes the rows before. Returns how many they were.
+async fn add_rows(
+    sheet: Sheet,
+    insertion: &Insertion,
+    uploads: &mut TenantUploads,
+    progress: impl Fn(u64),
+) -> Result<u64> {
+    let (batches, mut queue) = mpsc::channel::<Vec<String>>(2);
+    let reading = spawn_blocking(move || {
+        let mut batch = Vec::new();
+        let mut bytes = 0;
+        let send = |batch| batches.blocking_send(batch).map_err(|_| was_given_up());
+        sheet.for_each_document(|document| {
             if !batch.is_empty() && (batch.len() == BATCH_ROWS || bytes + document.len() > BATCH_BYTES) {
                 bytes = 0;
-                send(std::mem::take(&mut batch), share)?;
+                send(std::mem::take(&mut batch))?;
             }
             bytes += document.len();
             batch.push(document);
             Ok(())
         })?;
-        send(batch, 1.0).map(|()| layout)
+        if batch.is_empty() { Ok(()) } else { send(batch) }
     });
-
     let mut added = 0;
-    while let Some((documents, share)) = queue.recv().await {
-        insertion.add(&documents).await?;
+    while let Some(documents) = queue.recv().await {
+        insertion.add(uploads, &documents).await?;
         added += documents.len() as u64;
-        progress(added, share);
+        progress(added);
     }
-    let layout = reading.await??;
-    insertion.commit().await.map(|()| layout)
+    reading.await?.map(|()| added)
+}
+
+fn was_given_up() -> Error {
+    Error::Interrupted("the import was given up".into())
 }

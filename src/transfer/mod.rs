@@ -4,4 +4,8 @@ pub mod export;
 #[cfg(feature = "cli")]
 pub mod import;
 #[cfg(feature = "cli")]
-mod sheet;
+pub mod refusal;
+#[cfg(feature = "cli")]
+pub mod sheet;
+#[cfg(feature = "cli")]
+pub mod uploads;

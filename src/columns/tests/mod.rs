@@ -50,8 +50,9 @@ fn a_row_that_is_read_twice_for_its_long_integers_counts_once() {
         .map(|json| RowCopy::of(0.0, json));
     let ids = ["1", "2", "3"].map(Id::new);
     columns.extend(ids.iter().zip(copies.iter().map(RowState::Stored)));
-    let options =
-        columns.options(&Default::default(), None, &ValueWindow::default(), &mut Budget::unlimited()).unwrap();
+    let options = columns
+        .options(&columns.stored, &Default::default(), None, &ValueWindow::default(), &mut Budget::unlimited())
+        .unwrap();
     let values = options.iter().flat_map(|facet| &facet.values).map(|entry| (entry.value.as_str(), entry.count));
     assert_eq!(Vec::from_iter(values), [("a", 1), ("b", 1), ("89860000000000000011", 1)]);
 }
@@ -87,6 +88,6 @@ fn an_evaluation_stops_at_its_limits() {
     assert_eq!(count(&columns, pattern, &mut Budget::until_cancelled(Arc::new(true.into()), 0)), Err(Exceeded::Work));
 
     let budget = &mut Budget::until_cancelled(Arc::default(), 50_000);
-    let options = columns.options(&Default::default(), None, &ValueWindow::default(), budget);
+    let options = columns.options(&columns.stored, &Default::default(), None, &ValueWindow::default(), budget);
     assert_eq!(options.err(), Some(Exceeded::ReplyBytes));
 }

@@ -196,7 +196,8 @@ impl Trial {
         };
         let expected: Vec<_> =
             BTreeSet::from(FIELDS).into_iter().map(facet).filter(|facet| facet.distinct > 0).collect();
-        let found = self.columns.options(&filter, None, &values, &mut Budget::unlimited()).unwrap();
+        let matches = self.columns.filter(&filter, &mut Budget::unlimited()).unwrap();
+        let found = self.columns.options(&matches.rows, &filter, None, &values, &mut Budget::unlimited()).unwrap();
         assert_eq!(json!(found), json!(expected), "{json}");
     }
 

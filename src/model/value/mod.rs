@@ -16,6 +16,7 @@ mod word;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use bigdecimal::BigDecimal;
 use icu_collator::preferences::CollationNumericOrdering;
 use icu_collator::{CollatorBorrowed, CollatorPreferences};
 use icu_locale_core::Locale;
@@ -79,6 +80,14 @@ impl Reading {
             Self::Date(_) => Kind::Date,
             Self::Text => Kind::Text,
         }
+    }
+}
+
+/// Nothing unless the value reads as a number.
+pub fn read_number(value: &str) -> Option<BigDecimal> {
+    match Reading::of(value) {
+        Reading::Number(number) => Some(number.to_decimal()),
+        _ => None,
     }
 }
 

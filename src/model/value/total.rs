@@ -8,7 +8,7 @@ use std::num::NonZeroU64;
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, RoundingMode};
 
-use super::Reading;
+use super::{Reading, read_number};
 
 const DECIMALS: u32 = 18;
 const AVERAGE_DIGITS: NonZeroU64 = NonZeroU64::new(20).unwrap();
@@ -81,8 +81,7 @@ impl Total {
 
     #[cold]
     fn add_long(&mut self, value: &str) {
-        let Reading::Number(number) = Reading::of(value) else { return };
-        let number = number.to_decimal();
+        let Some(number) = read_number(value) else { return };
         let long = self.long.get_or_insert_default();
         long.sum += &number;
         long.min = long.min.take().into_iter().chain([number.clone()]).min();

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::model::Text;
 use crate::model::pattern::Pattern;
 use crate::model::text::{normalize, parse_double};
+use crate::model::upload::UPLOAD_FIELD;
 use crate::model::value::fold;
 use crate::query::filter::{Clause, Condition, Filter, ScoreRange, Test, cheapest_first};
 use crate::query::search::Search;
@@ -33,6 +34,7 @@ pub fn read_filter(query: &Members<'_>) -> Result<Filter> {
     if let Some(scope) = query.get_even_if_unset("scope") {
         clauses.push(reader.scope(scope)?);
     }
+    clauses.extend(read_upload(query)?);
     if let Some(alternatives) = query.get("any") {
         clauses.extend(reader.any(alternatives)?);
     }
@@ -171,6 +173,18 @@ fn has_an_empty_part(condition: &Value) -> bool {
         Value::Array(values) => values.iter().any(is_unset),
         _ => is_unset(condition),
     }
+}
+
+/// It is a scope, so an empty one is refused too.
+fn read_upload(query: &Members<'_>) -> Result<Option<Clause>> {
+    if query.get_even_if_unset("upload").is_none() {
+        return Ok(None);
+    }
+    let Some(name) = query.text("upload")? else {
+        return invalid("`upload` is empty; leave it out for all uploads".into());
+    };
+    let is_of_it = Condition::Passes(Test::AnyOf([name].into()));
+    Ok(Some(Clause::Scope(vec![Clause::Field(UPLOAD_FIELD.into(), is_of_it)])))
 }
 
 fn read_order_value(query: &Members<'_>) -> Result<Option<Clause>> {

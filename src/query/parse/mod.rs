@@ -12,7 +12,7 @@ use self::filter::read_filter;
 pub use self::filter::{add_scope, check_scope};
 use self::members::{Members, invalid, items, scalar};
 use super::order::{Sort, SortKey};
-use super::shown::ShownFields;
+use super::shown::FieldList;
 use super::{FacetQuery, Listing, OptionsQuery, Query, ValueOrder, ValueWindow};
 use crate::error::{Error, Result};
 use crate::model::Text;
@@ -30,7 +30,7 @@ const MAX_STATS: usize = 256;
 const MAX_FIELDS: usize = 16_384;
 
 /// Those that say which rows are meant.
-const FILTER_MEMBERS: &[&str] = &["q", "q_fields", "fuzzy", "scope", "filter", "any", "id", "order_value"];
+const FILTER_MEMBERS: &[&str] = &["q", "q_fields", "fuzzy", "scope", "upload", "filter", "any", "id", "order_value"];
 const PAGE_MEMBERS: &[&str] =
     &["sort", "page", "page_size", "offset", "after", "ids_only", "fields", "facets", "stats"];
 const OPTIONS_MEMBERS: &[&str] = &["field", "match", "order", "offset", "limit"];
@@ -55,7 +55,7 @@ impl Query {
             page_size: page_size as usize,
             after,
             ids_only: query.boolean("ids_only")?.unwrap_or(false),
-            shown: query.names("fields", MAX_FIELDS)?.map(ShownFields::new).map(Arc::new),
+            shown: query.names("fields", MAX_FIELDS)?.map(FieldList::new).map(Arc::new),
             facets: query.get("facets").map(read_facets).transpose()?.unwrap_or_default(),
             stats: read_stats(&query)?,
         })
@@ -272,6 +272,7 @@ mod tests {
             (json!({"filter": {"k": (0..9).fold(json!(1), |inner, _| json!({"not": inner}))}}), "8 deep"),
             (json!({"sort": vec![json!({"field": "k"}); 9]}), "8 items"),
             (json!({"sort": "k"}), "object"),
+            (json!({"upload": null}), "`upload` is empty"),
             (json!({"facets": [{"order": "count"}]}), "`field`"),
             (json!({"facets": [{"field": "k", "order": "size"}]}), "natural or count"),
             (json!({"facets": vec![json!({"field": "k", "stats": ["a", "b"]}); 129]}), "256 `stats`"),

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::Index;
-use super::publisher::Registrar;
+use super::publisher::ToPublisher;
 use crate::coordination::checkpoint::save_versions;
 use crate::coordination::lease::Lease;
 use crate::error::{Error, Result};
@@ -14,13 +14,14 @@ use crate::model::row::Tenant;
 use crate::mysql::db::Db;
 use crate::redis::connection::Redis;
 use crate::redis::stamp::{Claim, Stamp, claim_tenants};
+use crate::redis::{CHUNK, index_meta};
 
 pub struct Claimer {
     pub index: Arc<Index>,
     pub db: Db,
     pub redis: Redis,
     pub lease: Lease,
-    pub registrar: Registrar,
+    pub to_publisher: ToPublisher,
 }
 
 /// Who brings a tenant's rows.
@@ -69,7 +70,9 @@ impl Claimer {
                 stamps.push((tenant, claim.stamp));
             }
         }
-        self.registrar.register(tenants).await;
+        for tenants in tenants.chunks(CHUNK) {
+            self.to_publisher.commit(vec![index_meta::register(&self.index.keys, tenants)]).await;
+        }
         let mut known = self.index.tenants();
         stamps.iter().for_each(|(tenant, stamp)| known.note_version(tenant, stamp.version));
         Ok(stamps)

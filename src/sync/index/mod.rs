@@ -18,6 +18,7 @@ mod committer;
 mod drift;
 mod emptied;
 mod feeder;
+mod headers;
 mod monitor;
 mod pages;
 mod pipeline;

@@ -1,11 +1,12 @@
-//! Looks for what no stream reports about one index: a shard that lost writes, or a table changed behind its triggers.
-//! A `wait` is over only after a thorough look that began after it.
+//! Looks for what no stream reports about one index: a shard that lost writes, a table changed behind its triggers,
+//! or the headers of a new upload. A `wait` is over only after a thorough look that began after it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 
+use super::headers::HeaderFollower;
 use super::{Index, load_table};
 use crate::config::{Config, IndexConfig, MySqlConfig, SourceKind};
 use crate::error::{Error, Result};
@@ -32,6 +33,7 @@ pub struct Monitor {
     mysql: MySqlConfig,
     db: Db,
     redis: Redis,
+    headers: HeaderFollower,
     /// The place of the tenant whose stamp is read next.
     next_stamp: usize,
     table_checked_at: Instant,
@@ -39,13 +41,14 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(index: Arc<Index>, config: &Config, db: Db, redis: Redis) -> Self {
+    pub fn new(index: Arc<Index>, config: &Config, db: Db, redis: Redis, headers: HeaderFollower) -> Self {
         Self {
             config: config.indexes[index.place].clone(),
             mysql: config.mysql.clone(),
             index,
             db,
             redis,
+            headers,
             next_stamp: 0,
             table_checked_at: Instant::now(),
             repaired_at: Instant::now(),
@@ -84,7 +87,7 @@ impl Monitor {
             self.table_checked_at = Instant::now();
             self.check_table(is_thorough).await?;
         }
-        Ok(())
+        self.headers.follow(&self.db, &self.redis, is_thorough).await
     }
 
     async fn check_next_stamps(&mut self) -> Result<()> {

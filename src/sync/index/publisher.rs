@@ -1,4 +1,4 @@
-//! The one task that writes an index's own keys: its status, its description and its list of tenants.
+//! The one task that writes an index's own keys: its status, its description, its list of tenants and their headers.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -7,17 +7,17 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::Index;
 use crate::error::Result;
-use crate::model::row::Tenant;
 use crate::query::State;
 use crate::redis::index_meta::{IndexMeta, LeaderStatus, Meta};
 use crate::sync::heartbeat::HEARTBEAT;
 use crate::sync::wait_for_cancel;
 
-type Registration = (Vec<Tenant>, oneshot::Sender<()>);
+/// The sender is told once the commands have landed.
+type Work = (Vec<redis::Cmd>, oneshot::Sender<()>);
 
-/// Lets the writer add tenants to the list.
+/// Lets the other tasks write those keys.
 #[derive(Clone)]
-pub struct Registrar(pub mpsc::Sender<Registration>);
+pub struct ToPublisher(pub mpsc::Sender<Work>);
 
 pub struct Publisher {
     pub index: Arc<Index>,
@@ -38,18 +38,18 @@ struct Gist {
     is_under_repair: bool,
 }
 
-impl Registrar {
-    pub async fn register(&self, tenants: Vec<Tenant>) {
-        let (done, registered) = oneshot::channel();
-        _ = self.0.send((tenants, done)).await;
-        if registered.await.is_err() {
+impl ToPublisher {
+    pub async fn commit(&self, commands: Vec<redis::Cmd>) {
+        let (done, landed) = oneshot::channel();
+        _ = self.0.send((commands, done)).await;
+        if landed.await.is_err() {
             wait_for_cancel().await
         }
     }
 }
 
 impl Publisher {
-    pub async fn run(mut self, mut registrations: mpsc::Receiver<Registration>) -> Result<()> {
+    pub async fn run(mut self, mut work: mpsc::Receiver<Work>) -> Result<()> {
         let mut news = self.index.news.subscribe();
         let mut published: Option<(Instant, Gist)> = None;
         loop {
@@ -59,8 +59,8 @@ impl Publisher {
                 published = Some((Instant::now(), gist));
             }
             tokio::select! {
-                Some((tenants, done)) = registrations.recv() => {
-                    self.index_meta.register(&tenants).await?;
+                Some((commands, done)) = work.recv() => {
+                    self.index_meta.commit(commands).await?;
                     _ = done.send(());
                 }
                 _ = news.changed() => {}

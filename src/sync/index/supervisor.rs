@@ -8,9 +8,10 @@ use tokio::task::JoinSet;
 use super::claims::Claimer;
 use super::committer::Committer;
 use super::feeder::Feeder;
+use super::headers::HeaderFollower;
 use super::monitor::Monitor;
 use super::pipeline::Pipeline;
-use super::publisher::{Publisher, Registrar};
+use super::publisher::{Publisher, ToPublisher};
 use super::writer::{self, Writer};
 use super::{Index, NewTable, applier, drift, reconcile};
 use crate::coordination::lease::Lease;
@@ -51,13 +52,13 @@ struct Handles {
     reads: Redis,
     /// A connection of their own, so that reads do not queue behind them.
     commits: Redis,
-    registrar: Registrar,
+    to_publisher: ToPublisher,
 }
 
 impl Supervisor {
     pub async fn run(self, started: Started, mut pages: Receiver<Message>) -> Result<()> {
         let Started { index, index_meta, meta, mut new_tables } = started;
-        let (registrar, registrations) = mpsc::channel(1);
+        let (to_publisher, work_to_publish) = mpsc::channel(1);
         let reads = self.access.another().await?;
         let commits = self.access.another().await?;
         let publisher = Publisher {
@@ -67,12 +68,14 @@ impl Supervisor {
             holder: self.holder.clone(),
             last_error: self.last_error.clone(),
         };
-        let monitor = Monitor::new(index.clone(), &self.access.config, self.db.clone(), reads.clone());
+        let to_publisher = ToPublisher(to_publisher);
+        let headers = HeaderFollower::new(index.keys.clone(), to_publisher.clone());
+        let monitor = Monitor::new(index.clone(), &self.access.config, self.db.clone(), reads.clone(), headers);
         let mut lasting = JoinSet::new();
-        lasting.spawn(publisher.run(registrations));
+        lasting.spawn(publisher.run(work_to_publish));
         lasting.spawn(monitor.run());
 
-        let handles = Handles { index, reads, commits, registrar: Registrar(registrar) };
+        let handles = Handles { index, reads, commits, to_publisher };
         loop {
             let mut tasks = JoinSet::new();
             let new_table = tokio::select! {
@@ -106,7 +109,7 @@ impl Supervisor {
     }
 
     fn start_pipeline(&self, handles: &Handles, schema: Arc<IndexSchema>, tasks: &mut JoinSet<Result<()>>) -> Writer {
-        let Handles { index, reads, commits, registrar } = handles;
+        let Handles { index, reads, commits, to_publisher } = handles;
         let config = &self.access.config;
         let committer = Committer { index: index.clone(), redis: commits.clone(), saver: self.saver.clone() };
         let (pipeline, committing) = Pipeline::new(index.clone(), committer);
@@ -130,7 +133,7 @@ impl Supervisor {
             db: self.db.clone(),
             redis: reads.clone(),
             lease: self.lease.clone(),
-            registrar: registrar.clone(),
+            to_publisher: to_publisher.clone(),
         };
         Writer::new(claimer, pipeline, schema, config.pages, work)
     }

@@ -131,6 +131,7 @@ async fn export_table(
     let add = move |spool: &mut Spool, _, content: Content| spool.add(&content.json, &rules);
     let (spool, count) = feed(&rows, spool, add, |count| report(false, count)).await?;
     let schema = rows.schema.clone();
+    let sheet_order = rows.headers.clone();
     drop(rows);
 
     let given_up = CancellationToken::new();
@@ -139,7 +140,7 @@ async fn export_table(
         report(true, count);
         if given_up.is_cancelled() { Err(Error::Interrupted("the export was given up".into())) } else { Ok(()) }
     };
-    spawn_blocking(move || write(spool.into_table(&schema.values, &after_row)?)).await??;
+    spawn_blocking(move || write(spool.into_table(&sheet_order, &schema.values, &after_row)?)).await??;
     Ok(count)
 }
 

@@ -15,7 +15,7 @@ use crate::model::Text;
 use crate::model::document::{FieldRules, read_copy};
 use crate::model::terms::TermSink;
 use crate::model::value::ValueRules;
-use crate::query::shown::ShownFields;
+use crate::query::shown::FieldList;
 
 /// As many as a spreadsheet can have.
 const MAX_HEADERS: usize = 16_384;
@@ -30,7 +30,7 @@ pub struct Spool {
 
 /// Takes the cells of one row.
 struct Cells {
-    shown: Option<Arc<ShownFields>>,
+    shown: Option<Arc<FieldList>>,
     /// In the order in which they were met.
     headers: IndexSet<Text, RandomState>,
     bytes: Vec<u8>,
@@ -48,7 +48,7 @@ pub struct Table<'a> {
 }
 
 impl Spool {
-    pub fn new(shown: Option<Arc<ShownFields>>) -> Result<Self> {
+    pub fn new(shown: Option<Arc<FieldList>>) -> Result<Self> {
         let file = BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile().map_err(cannot_spool)?);
         Ok(Self { file, rows: 0, cells: Cells { shown, headers: IndexSet::default(), bytes: Vec::new() } })
     }
@@ -66,12 +66,19 @@ impl Spool {
         self.file.write_all(&self.cells.bytes).map_err(cannot_spool)
     }
 
-    /// The headers go in the order of the query's `fields`, and otherwise in natural order.
-    pub fn into_table<'a>(self, rules: &ValueRules, report: &'a dyn Fn(u64) -> Result<()>) -> Result<Table<'a>> {
+    /// The headers go in the order of the query's `fields`, else in that of their sheet, else in natural order.
+    pub fn into_table<'a>(
+        self,
+        sheet_order: &FieldList,
+        rules: &ValueRules,
+        report: &'a dyn Fn(u64) -> Result<()>,
+    ) -> Result<Table<'a>> {
         let Cells { shown, headers, .. } = self.cells;
         let mut sorted = headers.clone();
         let place_in_query = |header: &str| shown.as_ref().and_then(|shown| shown.place_of(header));
-        sorted.sort_by_cached_key(|header| (place_in_query(header), rules.sort_key(header)));
+        sorted.sort_by_cached_key(|header| {
+            (place_in_query(header), sheet_order.sort_key(header), rules.sort_key(header))
+        });
         let columns = headers.iter().filter_map(|header| sorted.get_index_of(header)).collect();
 
         let mut file = self.file.into_inner().map_err(|error| cannot_spool(error.into_error()))?;

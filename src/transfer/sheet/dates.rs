@@ -1,8 +1,10 @@
-//! Dates typed as text become ISO dates, since only those sort and compare as text.
+//! Dates typed as text become ISO dates, so that each day has one spelling and the year comes first.
 
 use chrono::{Datelike, NaiveDate, NaiveTime};
+use serde::Deserialize;
 
-use crate::error::{Error, Result};
+use super::in_doubt;
+use crate::error::Result;
 
 const PLAIN: [&str; 8] =
     ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y"];
@@ -10,7 +12,8 @@ const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d-%m-%Y"];
 const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m-%d-%Y"];
 const TIMES: [&str; 4] = ["%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
 pub enum Dates {
     DayFirst,
     MonthFirst,
@@ -47,7 +50,7 @@ impl Dates {
 pub struct Evidence {
     cells: u64,
     dates: u64,
-    pub has_other_spellings: bool,
+    has_other_spellings: bool,
     needs_day_first: bool,
     needs_month_first: bool,
     /// The first cell that can be read either way, with its row.
@@ -56,7 +59,7 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn add(&mut self, row: u64, cell: &str) {
-        self.cells += u64::from(!cell.is_empty());
+        self.cells += 1;
         let readings = [Dates::DayFirst, Dates::MonthFirst].map(|order| order.iso(cell));
         self.dates += u64::from(readings.iter().any(Option::is_some));
         self.has_other_spellings |= readings.iter().flatten().any(|iso| iso != cell);
@@ -74,12 +77,11 @@ impl Evidence {
             _ if !self.has_other_spellings || 2 * self.dates <= self.cells => Ok(Dates::Keep),
             (Some(told), _) => Ok(told),
             (None, Some((row, cell))) if self.needs_day_first == self.needs_month_first => {
-                Err(Error::Invalid(format!(
-                    "the date {cell} in row {row} can be read two ways; give --dates day-first, month-first or keep"
-                )))
+                let message = format!("the date {cell} in row {row} can be read two ways");
+                Err(in_doubt(message, "dates", ["day-first", "month-first", "keep"]))
             }
             _ if self.needs_day_first && self.needs_month_first => {
-                Err(Error::Invalid("a column has both day-first and month-first dates; give --dates keep".into()))
+                Err(in_doubt("a column has both day-first and month-first dates", "dates", ["keep"]))
             }
             _ => Ok(if self.needs_month_first { Dates::MonthFirst } else { Dates::DayFirst }),
         }

@@ -1,49 +1,15 @@
-//! Finds the header row, and gives every column a name of its own.
+//! Gives every column a name of its own, and writes the documents.
 
-use super::Line;
-use crate::error::{Error, Result};
+use super::line::{Line, MAX_COLUMNS, letters, some_of};
 use crate::model::text::normalize;
-use crate::model::value::Kind;
 use crate::model::{HashMap, HashSet, to_json};
-
-pub const LINES_TO_JUDGE: usize = 20;
-
-/// The number of the header's row. Rows above it must be plainly a title; a doubt is an error.
-pub fn find(lines: &[Line]) -> Result<u64> {
-    let filled = |line: &Line| line.cells.iter().filter(|cell| !cell.is_empty()).count();
-    let width = lines.iter().map(filled).max().unwrap_or(0);
-    // A first column of row labels often has no header.
-    let lacks_only_the_first = |line: &Line| line.cells[0].is_empty() && filled(line) + 1 == width;
-    let is_set_apart = |place: usize| {
-        lines
-            .get(place + 1)
-            .is_some_and(|next| next.number > lines[place].number + 1 && next.cells.len() > lines[place].cells.len())
-    };
-    let is_full = |place: &usize| {
-        2 * filled(&lines[*place]) > width && !(is_set_apart(*place) && filled(&lines[*place]) < width)
-            || lacks_only_the_first(&lines[*place])
-    };
-    let place = (0..lines.len()).find(is_full).unwrap_or(0);
-    let (above, header) = (&lines[..place], &lines[place]);
-    let Some(last) = above.last() else { return Ok(header.number) };
-
-    let has_gap = header.number > last.number + 1;
-    let is_short =
-        |line: &Line| line.cells.len() < header.cells.len() || filled(line) <= 2 && 3 * filled(line) <= width;
-    let has_only_names = header.cells.iter().all(|cell| Kind::of(cell) != Kind::Number);
-    if has_gap && (has_only_names || above.iter().all(is_short)) || has_only_names && above.iter().all(is_short) {
-        return Ok(header.number);
-    }
-    let (first, second) = (last.number, header.number);
-    Err(Error::Invalid(format!(
-        "the header may be row {first} or row {second}; say which with --header-row, or join both with --header-row {first}-{second}"
-    )))
-}
 
 pub struct Header {
     columns: Vec<Column>,
     /// How many cells the header's rows have.
     width: usize,
+    /// What the names add to each document.
+    bytes_per_row: usize,
     taken: HashSet<String>,
     /// The next number to try for each repeated name.
     repeats: HashMap<String, usize>,
@@ -53,80 +19,117 @@ struct Column {
     name: String,
     /// The name as JSON, with its colon.
     key: String,
+    /// Its header was blank or repeated. It is then only padding, unless it has a value.
     is_renamed: bool,
-    /// A column with neither a header nor a value is only padding.
-    is_used: bool,
+    has_a_value: bool,
 }
 
 impl Header {
-    /// Of several rows, an upper cell spans the blank ones to its right, as a merged cell does.
     pub fn new(rows: &[Line]) -> Self {
-        let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
-        let mut spanning = vec![""; rows.len()];
-        let mut names = Vec::new();
-        for place in 0..width {
-            let cells: Vec<_> = rows.iter().map(|row| row.cells.get(place).map_or("", String::as_str)).collect();
-            let first = cells.iter().position(|cell| !cell.is_empty()).unwrap_or(0);
-            spanning[first..].copy_from_slice(&cells[first..]);
-            let parts: Vec<_> = spanning.iter().copied().filter(|part| !part.is_empty()).collect();
-            names.push(normalize(&parts.join(" / ")).into_owned());
-        }
-        let mut header =
-            Self { columns: Vec::new(), width, taken: names.iter().cloned().collect(), repeats: HashMap::default() };
+        let names = names_in(rows);
+        let mut header = Self {
+            columns: Vec::new(),
+            width: names.len(),
+            bytes_per_row: names.iter().map(String::len).sum(),
+            taken: names.iter().cloned().collect(),
+            repeats: HashMap::default(),
+        };
         let mut seen = HashSet::default();
         for name in names {
             let is_first = !name.is_empty() && seen.insert(name.clone());
-            header.add(name, is_first);
+            let column = if is_first { Column::new(name, false) } else { header.renamed(name) };
+            header.columns.push(column);
         }
         header
     }
 
-    fn add(&mut self, wanted: String, is_free: bool) {
-        let is_used = !wanted.is_empty();
-        let base = if is_used { wanted } else { format!("column {}", letters(self.columns.len())) };
+    /// The next column, whose header is blank or taken.
+    fn renamed(&mut self, wanted: String) -> Column {
+        let base = if wanted.is_empty() { format!("column {}", letters(self.columns.len())) } else { wanted };
         let mut name = base.clone();
-        while !is_free && !self.taken.insert(name.clone()) {
+        while !self.taken.insert(name.clone()) {
             let repeat = self.repeats.entry(base.clone()).or_insert(1);
             *repeat += 1;
             name = format!("{base} ({repeat})");
         }
-        self.columns.push(Column { key: to_json(&name) + ":", name, is_renamed: !is_free, is_used });
+        Column::new(name, true)
     }
 
     pub fn width(&self) -> usize {
         self.width
     }
 
-    /// Has a member for each named column, and for each other one that has a value.
-    pub fn document(&mut self, cells: &[String]) -> String {
-        while self.columns.len() < cells.len() {
-            self.add(String::new(), false);
+    pub fn named_count(&self) -> usize {
+        self.columns.iter().filter(|column| !column.is_renamed).count()
+    }
+
+    pub fn bytes_per_row(&self) -> usize {
+        self.bytes_per_row
+    }
+
+    pub fn name_of(&self, column: usize) -> &str {
+        &self.columns[column].name
+    }
+
+    /// Call it with each row before any document is written.
+    pub fn note_use(&mut self, line: &Line) {
+        while self.columns.len() < line.cells.len() {
+            let column = self.renamed(String::new());
+            self.columns.push(column);
         }
-        let mut document = String::from("{");
-        for (place, column) in self.columns.iter_mut().enumerate() {
-            let cell = cells.get(place).map_or("", String::as_str);
+        line.filled().for_each(|(column, _)| self.columns[column].has_a_value = true);
+    }
+
+    /// Has a member for each named column, and for each other one that has a value.
+    pub fn document(&self, line: &Line) -> String {
+        let mut document = String::with_capacity(line.bytes() + self.bytes_per_row + 8 * self.width);
+        for (place, column) in self.columns.iter().enumerate().take(self.width.max(line.cells.len())) {
+            let cell = line.cell(place);
             if !cell.is_empty() || !column.is_renamed {
-                column.is_used = true;
-                document.extend([&column.key, &to_json(&cell), ","]);
+                document.extend([if document.is_empty() { "{" } else { "," }, &column.key, &to_json(&cell)]);
             }
         }
-        document.pop();
         document + "}"
     }
 
-    pub fn notes(&self) -> Option<String> {
-        let renamed = self.columns.iter().filter(|column| column.is_used && column.is_renamed);
+    pub fn note(&self) -> Option<String> {
+        let renamed = self.columns.iter().filter(|column| column.is_renamed && column.has_a_value);
         let names: Vec<_> = renamed.map(|column| format!("{:?}", column.name)).collect();
-        (!names.is_empty()).then(|| format!("blank or repeated headers became {}", names.join(", ")))
+        (!names.is_empty()).then(|| format!("blank or repeated headers became {}", some_of(names.iter())))
     }
 
-    pub fn into_names(self) -> Vec<String> {
-        self.columns.into_iter().filter(|column| column.is_used).map(|column| column.name).collect()
+    pub fn used_names(&self) -> Vec<String> {
+        let used = self.columns.iter().filter(|column| column.has_a_value || !column.is_renamed);
+        used.map(|column| column.name.clone()).collect()
     }
 }
 
-/// A column's letters, as a spreadsheet shows them.
-fn letters(place: usize) -> String {
-    let last = char::from(b'A' + (place % 26) as u8);
-    (place / 26).checked_sub(1).map(letters).unwrap_or_default() + last.encode_utf8(&mut [0; 4])
+impl Column {
+    fn new(name: String, is_renamed: bool) -> Self {
+        Self { key: to_json(&name) + ":", name, is_renamed, has_a_value: false }
+    }
+}
+
+/// For each column, the cells above it from the top down, each once.
+fn names_in(rows: &[Line]) -> Vec<String> {
+    let merged_width = rows.iter().flat_map(Line::wide_merges).map(|merge| merge.column + merge.width);
+    let width = rows.iter().map(|row| row.cells.len().max(row.typed_cells)).chain(merged_width).max().unwrap_or(0);
+    let has_merges = rows.iter().any(|row| !row.merges.is_empty());
+    let mut names = Vec::new();
+    let mut parts = vec![""; rows.len()];
+    for column in 0..width.min(MAX_COLUMNS) {
+        let cells: Vec<_> = rows.iter().map(|row| cell_covering(row, column)).collect();
+        // Without merges to say so, an upper cell spans the blank ones to its right.
+        let spanned = if has_merges { 0 } else { cells.iter().position(|cell| !cell.is_empty()).unwrap_or(0) };
+        parts[spanned..].copy_from_slice(&cells[spanned..]);
+        let mut filled: Vec<_> = parts.iter().copied().filter(|part| !part.is_empty()).collect();
+        filled.dedup();
+        names.push(normalize(&filled.join(" / ")).into_owned());
+    }
+    names
+}
+
+fn cell_covering(row: &Line, column: usize) -> &str {
+    let merge = row.wide_merges().find(|merge| (merge.column..merge.column + merge.width).contains(&column));
+    row.cell(merge.map_or(column, |merge| merge.column))
 }
