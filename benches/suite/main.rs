@@ -1,9 +1,11 @@
 //! Times every interface on several shapes of data, each at one and at ten times its size.
 //!
 //! `cargo bench` runs all of it; `cargo bench -- school=200000 wide` only some shapes, or other sizes.
-//! `isolation` stands for a burst of a million rows, and a million tenants; `search` for the search box and exports.
+//! `isolation` stands for a burst of a million rows, and a million tenants;
+//! `search` for the search box and exports; `imports` for large files.
 
 mod baselines;
+mod imports;
 mod isolation;
 mod reads;
 mod search;
@@ -66,6 +68,12 @@ fn main() {
             let mut figures = Figures::default();
             search::measure(&sheet, &mut figures);
             columns.push((format!("search {} {}", shape.name, sheet.rows), figures));
+        }
+    }
+    if is_wanted("imports") {
+        for (shape, rows) in [(&SHAPES[0], 100_000), (&SHAPES[0], 1_000_000), (&SHAPES[1], 120_000)] {
+            let measured = imports::measure(&Sheet { shape, rows });
+            columns.extend(measured.map(|(kind, figures)| (format!("{kind} {} {rows}", shape.name), figures)));
         }
     }
     if is_wanted("isolation") {

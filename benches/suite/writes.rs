@@ -1,6 +1,4 @@
-//! Building, following and importing. The reads are timed in between, on the full index.
-
-use std::fmt::Write;
+//! Building and following. The reads are timed in between, on the full index.
 
 use serde_json::json;
 
@@ -60,8 +58,6 @@ pub fn measure(sheet: &Sheet, figures: &mut Figures) {
     }
 
     rig.stop();
-    rig.db.run("TRUNCATE sheet_rows");
-    figures.note("import of a CSV file, µs/row", sheet.per_row(import(&rig, sheet)));
     outbox(&mut rig, sheet, figures);
     drop(rig);
     if sheet.shape.tenants > 1 {
@@ -162,19 +158,6 @@ fn takeover(rig: &mut Rig, figures: &mut Figures) {
     rig.spawn("run");
     rig.daemons.remove(0);
     figures.note("takeover after kill -9, s", seconds(|| rig.wait()));
-}
-
-fn import(rig: &Rig, sheet: &Sheet) -> f64 {
-    let mut text = String::new();
-    for line in sheet.batches().flatten() {
-        let (names, cells): (Vec<_>, Vec<_>) = line.cells.into_iter().unzip();
-        if text.is_empty() {
-            writeln!(text, "{}", names.join(",")).unwrap();
-        }
-        writeln!(text, "{}", cells.join(",")).unwrap();
-    }
-    rig.file("sheet.csv", text);
-    seconds(|| rig.cli("import sheet.csv --tenant 1"))
 }
 
 fn outbox(rig: &mut Rig, sheet: &Sheet, figures: &mut Figures) {

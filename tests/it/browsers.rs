@@ -12,7 +12,9 @@ const TOKEN: &str = "sixteen-characters";
 const PUBLIC: [&str; 2] = ["/healthz", "/readyz"];
 
 fn guarded() -> Rig {
-    let mut rig = Setup { index: json!({"columns": ["import_id"]}), ..Setup::default() }.build();
+    let index = json!({"columns": ["import_id"], "upload_column": "import_id"});
+    let mut rig = Setup { index, ..Setup::default() }.build();
+    rig.config["http"]["allow_writes"] = true.into();
     rig.config["http"]["signing_key"] = KEY.into();
     rig.config["http"]["token"] = TOKEN.into();
     rig.config["http"]["allowed_origins"] = json!(["https://app.example"]);
@@ -31,7 +33,7 @@ fn token(claims: Value) -> String {
 }
 
 fn ask(rig: &Rig, method: &str, path: &str, body: &Value, token: &str) -> (u16, String) {
-    let body = if method == "GET" { String::new() } else { body.to_string() };
+    let body = body.as_str().map_or_else(|| body.to_string(), String::from);
     let response =
         rig.request(method, path, body.as_bytes(), &[("Authorization", &format!("Bearer {token}"))]).unwrap();
     (response.status().as_u16(), String::from_utf8_lossy(response.body()).into())
@@ -56,10 +58,15 @@ fn every_route_is_guarded() {
     rig.start();
     let scoped = rig.cli(r#"token --tenant 7 --scope {"@import_id":1}"#);
     let routes = routes(&rig);
-    assert_eq!(routes.len(), 9);
+    assert_eq!(routes.len(), 12);
     for (method, path) in routes {
         let path = if path == "/v1/wait" { "/v1/wait?index=sheet&tenant=7".into() } else { path };
-        let ask = |token: &str| ask(&rig, &method, &path, &json!({}), token.trim());
+        let is_about_uploads = path.contains("/uploads");
+        let (path, body) = match (is_about_uploads, method.as_str()) {
+            (true, "POST") => (format!("{path}?upload=3"), json!("a\n1")),
+            _ => (path.replace("{name}", "3"), json!({})),
+        };
+        let ask = |token: &str| ask(&rig, &method, &path, &body, token.trim());
         let is_public = PUBLIC.contains(&path.as_str());
         let refusal = |status| if is_public { 200 } else { status };
         assert_eq!(ask(TOKEN).0, 200, "{path}");
@@ -67,12 +74,21 @@ fn every_route_is_guarded() {
         assert_eq!(ask(&token(json!({"tenant": "8"}))).0, refusal(403), "{path}");
         assert_eq!(ask(&token(json!({"index": "other"}))).0, refusal(403), "{path}");
 
+        if is_about_uploads {
+            assert_eq!(ask(&token(json!({}))).0, if method == "GET" { 200 } else { 403 }, "{path}");
+            assert_eq!(ask(&token(json!({"write": true, "scope": {"@import_id": 1}}))).0, 403, "{path}");
+            continue;
+        }
         let (status, body) = ask(&scoped);
         assert_eq!(status, if path.contains('7') { 200 } else { refusal(403) }, "{path}");
         assert_eq!(body.contains("mine"), path.contains("/tenants/"), "{path}: {body}");
         assert!(!body.contains("secret"), "{path}: {body}");
     }
     assert_eq!(ask(&rig, "POST", "/v1/wait", &json!({}), scoped.trim()).0, 200);
+    let writer = rig.cli("token --tenant 7 --write");
+    let import =
+        |query: &str| ask(&rig, "POST", &path(7, &format!("uploads?{query}")), &json!("a\n1"), writer.trim()).0;
+    assert_eq!([import("upload=4"), import("upload=5&set=%7B%7D")], [200, 403]);
     assert!(!rig.log().contains(KEY));
 }
 

@@ -27,5 +27,6 @@ mod statements;
 mod states;
 mod support;
 mod sync;
+mod uploads;
 mod values;
 mod worker_faults;

@@ -210,7 +210,9 @@ fn openapi_describes_the_routes_and_their_replies() {
     rig.start();
     let api = rig.fetch("/openapi.json", None);
     for (route, methods) in api["paths"].as_object().unwrap() {
-        for (method, operation) in methods.as_object().unwrap().iter().filter(|(method, _)| *method != "parameters") {
+        for (method, operation) in
+            methods.as_object().unwrap().iter().filter(|(method, _)| *method == "get" || !route.contains("uploads"))
+        {
             let body = (method == "post").then(|| json!({}));
             let reply = rig.fetch(&route.replace("{index}", "sheet").replace("{tenant}", "7"), body.as_ref());
             let schema = &operation["responses"]["200"]["content"]["application/json"]["schema"];

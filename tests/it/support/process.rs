@@ -38,9 +38,13 @@ impl Process {
 
     /// The most memory that it has had.
     pub fn peak_mib(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
-        kibibytes.unwrap().trim().parse::<f64>().unwrap() / 1024.0
+        self.peak_mib_while_running().unwrap()
+    }
+
+    pub fn peak_mib_while_running(&self) -> Option<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
+        Some(kib.parse::<f64>().ok()? / 1024.0)
     }
 
     pub fn is_running(&mut self) -> bool {
