@@ -1,4 +1,4 @@
-//! Tells the rows of the table from the others below its header: that header again, totals, and notes.
+//! Tells the rows of the table from the others below its header: that header again, units, totals, and notes.
 //!
 //! A row is left out only if it plainly is no data, and is then named in a note. A doubt is an error.
 
@@ -11,9 +11,11 @@ use super::in_doubt;
 use super::line::{Line, Take, some_of};
 use super::totals::Totals;
 use crate::error::Result;
+use crate::model::value::Kind;
 
 /// More short rows than this in a run are data.
 const MAX_HELD: usize = 50;
+const UNITS: &[&str] = &["-", "%", "$", "¥", "€", "£", "元", "万元", "亿元", "人", "个", "吨", "kg", "cm", "km"];
 const NOTE_LABELS: &[&str] = &[
     "注",
     "备注",
@@ -49,6 +51,7 @@ pub enum ExtraRows {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Extra {
     Header,
+    Units,
     Totals,
     Note,
 }
@@ -98,6 +101,9 @@ impl Body {
         }
         let is_set_apart = std::mem::take(&mut self.follows_totals) || line.number > self.last_number + 1;
         self.last_number = line.number;
+        if self.top.last().is_some_and(|header| line.number == header.number + 1) && is_units(&line) {
+            return self.leave_out(&line, Extra::Units, Certainty::Plainly);
+        }
         if self.top.iter().any(|upper| upper.cells == line.cells) {
             self.end_table(keep)?;
             return self.leave_out(&line, Extra::Header, Certainty::Plainly);
@@ -190,10 +196,20 @@ impl Body {
         self.left_out.iter().map(|(extra, numbers)| {
             let what = match extra {
                 Extra::Header => "a repeated header",
+                Extra::Units => "units",
                 Extra::Totals => "totals",
                 Extra::Note => "notes",
             };
             format!("left out as {what}: row {}", some_of(numbers.iter()))
         })
     }
+}
+
+/// Its first cell is blank, and each other is a sign, a common unit or some words in brackets.
+fn is_units(line: &Line) -> bool {
+    let is_unit = |cell: &str| {
+        let is_bracketed = cell.starts_with(['(', '（', '[']) && cell.ends_with([')', '）', ']']);
+        UNITS.contains(&cell) || is_bracketed && Kind::of(cell) == Kind::Text
+    };
+    line.cell(0).is_empty() && line.filled().all(|(_, cell)| is_unit(cell))
 }

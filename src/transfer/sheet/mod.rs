@@ -3,14 +3,14 @@
 //! A [`source`] gives the rows of the file. The [`survey`] goes through them all, and ends in a refusal or in a [`Plan`].
 //! A second pass then only follows that plan, so a file is refused before any of it is used.
 
+mod damage;
 mod dates;
-mod decimals;
 mod extra_rows;
 mod header;
 mod header_rows;
 mod line;
+mod numbers;
 pub mod options;
-mod rounded;
 mod source;
 mod survey;
 #[cfg(test)]
@@ -21,10 +21,10 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 pub use self::dates::Dates;
-pub use self::decimals::Decimals;
 pub use self::extra_rows::ExtraRows;
 use self::header::Header;
 use self::line::{Line, OpenMerges};
+pub use self::numbers::Decimals;
 pub use self::options::SheetOptions;
 use self::source::Source;
 use self::survey::Survey;
@@ -64,7 +64,8 @@ struct Plan {
 #[derive(Clone, Copy)]
 struct Respelling {
     dates: Dates,
-    decimals: Decimals,
+    /// Nothing if the numbers stay as they are.
+    decimals: Option<Decimals>,
 }
 
 impl Sheet {
@@ -94,7 +95,7 @@ impl Sheet {
 impl Plan {
     fn document(&self, mut line: Line) -> String {
         for (cell, Respelling { dates, decimals }) in line.cells.iter_mut().zip(&self.respellings) {
-            let number = || (*decimals == Decimals::Comma).then(|| decimals::with_a_point(cell)).flatten();
+            let number = || decimals.and_then(|decimals| decimals.plain(cell));
             if let Some(respelled) = dates.iso(cell).or_else(number) {
                 *cell = respelled;
             }

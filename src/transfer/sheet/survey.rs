@@ -3,11 +3,11 @@
 use std::ops::RangeInclusive;
 
 use super::dates::{self, Dates};
-use super::decimals::{self, Context, Decimals};
 use super::extra_rows::Body;
 use super::header::Header;
 use super::line::{Line, OpenMerges, UNSAVED_FORMULA, letters, some_of};
-use super::{Layout, Plan, Respelling, SheetOptions, header_rows, in_doubt, refused, rounded};
+use super::numbers::{self, Context, Decimals};
+use super::{Layout, Plan, Respelling, SheetOptions, damage, header_rows, in_doubt, refused};
 use crate::error::Result;
 
 const PREVIEW_ROWS: usize = 10;
@@ -45,8 +45,8 @@ struct Data {
 #[derive(Clone, Default)]
 struct Evidence {
     dates: dates::Evidence,
-    decimals: decimals::Evidence,
-    rounded: rounded::Evidence,
+    numbers: numbers::Evidence,
+    damage: damage::Evidence,
 }
 
 impl<'a> Survey<'a> {
@@ -112,12 +112,12 @@ impl<'a> Survey<'a> {
     }
 
     fn respellings(&self, columns: &[Evidence]) -> Result<Vec<Respelling>> {
-        let has_decimal_commas = columns.iter().any(|column| column.decimals.has_decimal_commas());
+        let has_decimal_commas = columns.iter().any(|column| column.numbers.has_decimal_commas(self.delimiter));
         let context = Context { told: self.options.decimals, delimiter: self.delimiter, has_decimal_commas };
         let respelling = |column: &Evidence| {
             Ok(Respelling {
                 dates: column.dates.verdict(self.options.dates)?,
-                decimals: column.decimals.verdict(context)?,
+                decimals: column.numbers.verdict(context)?,
             })
         };
         columns.iter().map(respelling).collect()
@@ -146,8 +146,8 @@ impl Data {
         for (column, cell) in line.filled() {
             let evidence = &mut self.columns[column];
             evidence.dates.add(line.number, cell);
-            evidence.decimals.add(line.number, cell);
-            evidence.rounded.add(cell);
+            evidence.numbers.add(line.number, cell);
+            evidence.damage.add(cell);
         }
         if self.preview.len() < PREVIEW_ROWS {
             self.preview.push(line);
@@ -163,9 +163,16 @@ impl Data {
         };
         let notes = [
             note("dates became ISO dates in", &|column| respellings[column].dates != Dates::Keep),
-            note("decimal commas became points in", &|column| respellings[column].decimals == Decimals::Comma),
+            note("numbers were spelled plainly in", &|column| respellings[column].decimals.is_some()),
+            note("some cells may have a decimal comma, but were left as typed in", &|column| {
+                self.columns[column].numbers.may_have_decimal_commas()
+                    && respellings[column].decimals != Some(Decimals::Comma)
+            }),
+            note("dates seem to have become Excel's day numbers in", &|column| {
+                self.columns[column].damage.looks_like_day_numbers(self.header.name_of(column))
+            }),
             note("Excel seems to have rounded the long numbers in", &|column| {
-                self.columns[column].rounded.looks_rounded()
+                self.columns[column].damage.looks_rounded()
             }),
         ];
         notes.into_iter().flatten().collect()

@@ -61,6 +61,7 @@ fn what_plainly_is_no_data_is_left_out_and_named() {
     let keep = SheetOptions { extra_rows: Some(ExtraRows::Keep), ..SheetOptions::default() };
     assert_eq!(documents(text.as_bytes(), &keep).unwrap().len(), 8);
 
+    assert_eq!(outline("名,量,价\n,吨,（元）\n甲,1,2\n,-,-"), "名|量|价; 甲|1|2; |-|-");
     assert_eq!(outline("name,n\na,1.5\nb,2\nTotal,3.5"), "name|n; a|1.5; b|2");
     assert_eq!(outline("name,n\na,1\nb,2\n\nSource: a survey,"), "name|n; a|1; b|2");
     assert_eq!(outline(xlsx("名|量; 甲|1; 以上均为估计", &[[2, 0, 2, 1]])), "名|量; 甲|1");

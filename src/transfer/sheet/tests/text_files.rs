@@ -97,15 +97,21 @@ fn decimal_commas_become_points_or_name_their_doubt() {
         ("1,5;1.234,50;1,234;7;缺考", "1.5; 1234.50; 1.234; 7; 缺考"),
         ("-9,75 €;1 234,5;12,5%", "-€9.75; 1234.5; 12.5%"),
         ("1,234.50;1,234", "1,234.50; 1,234"),
+        ("−20.25;20-;1 500.5;7", "-20.25; -20; 1500.5; 7"),
+        ("1\u{A0}500;12\u{A0}000", "1500; 12000"),
+        ("−1,5;2,5-", "-1.5; -2.5"),
         ("1,2;3,4,5", "1,2; 3,4,5"),
-        ("192.168.100.200;555 123 456", "192.168.100.200; 555 123 456"),
+        ("192.168.100.200", "192.168.100.200"),
+        ("555 123 456", "555 123 456"),
     ] {
         let column: String = cells.split(';').map(|cell| format!("\"{cell}\"\n")).collect();
         assert_eq!(outline(format!("n\n{column}")), format!("n; {expected}"));
     }
-    for doubtful in ["a;b\n1,5;x\n2.5;y", "a;b\n1,234;x", "a;b\n1,5;1.234"] {
+    for doubtful in ["a;b\n1,5;x\n2.5;y", "a;b\n1,234;x", "a;b\n1.500;x", "a\tb\n1,5\t1.234"] {
         assert!(outline(doubtful).ends_with("[decimals: comma point]"), "{doubtful}");
     }
+    let codes = format!("a,b\n{}\"2,2\",\"356,064\"", "2,356\n".repeat(9));
+    assert!(outline(&codes).ends_with("2,2|356,064") && notes(&codes)[0].ends_with("left as typed in \"a\""));
     let told = |decimals| SheetOptions { decimals: Some(decimals), ..SheetOptions::default() };
     assert_eq!(outline_with("a;b;c\n1,5;1.234;2.5", &told(Decimals::Comma)), "a|b|c; 1.5|1234|2.5");
     assert_eq!(outline_with("a;b\n1,234;x", &told(Decimals::Point)), "a|b; 1,234|x");
@@ -116,4 +122,8 @@ fn ids_keep_their_digits_or_are_said_to_have_lost_them() {
     assert_eq!(outline("a,b\n=\"007\",\"=\"\"990101199003071234\"\"\"\n=A1,1"), "a|b; 007|990101199003071234; =A1|1");
     let noted = notes("id,phone,whole\n990101199003071000,1.99E+10,990101199003071234");
     assert_eq!(noted, [r#"Excel seems to have rounded the long numbers in "id", "phone""#]);
+    assert_eq!(
+        notes("pay,Hire Date\n45366,45366"),
+        [r#"dates seem to have become Excel's day numbers in "Hire Date""#]
+    );
 }
