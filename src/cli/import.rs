@@ -41,7 +41,7 @@ pub struct Arguments {
 
 pub async fn run(config: &Config, arguments: Arguments) -> Result<()> {
     let Arguments { file, target, upload, replace, dry_run, sheet, values, json } = arguments;
-    let file_name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let file_name = file.file_name().map(|name| name.to_string_lossy().into_owned());
     let index = target.index(config)?;
     let request = Import {
         file: file.clone(),
@@ -53,6 +53,7 @@ pub async fn run(config: &Config, arguments: Arguments) -> Result<()> {
         dry_run,
         sheet,
         values,
+        turn: Box::new(()),
     };
     let started = Instant::now();
     let bar = Progress::new("importing");

@@ -89,11 +89,11 @@ pub async fn add(
     let sheet = sheet_options(&parameters)?;
     let values = parameters.set.as_deref().map(values_in).transpose()?.unwrap_or_default();
 
-    let _turn = app.import_turns.wait_for_one(&caller).await?;
+    let turn = app.import_turns.wait_for_one(&caller).await?;
     let file = save_body(body, MAX_UPLOAD_BYTES).await.map_err(|failure| caller.shown(failure))?;
     let request = Import {
         file: file.path().into(),
-        file_name: parameters.file_name.unwrap_or("upload".into()),
+        file_name: parameters.file_name,
         index: &caller.index,
         tenant: &caller.tenant,
         upload: parameters.upload,
@@ -101,6 +101,7 @@ pub async fn add(
         dry_run: parameters.dry_run == Some(Flag::True),
         sheet,
         values,
+        turn: Box::new(turn),
     };
     import(caller.searcher.config(), request, |_, _| {}).await.map(Json).map_err(|error| caller.shown(error))
 }

@@ -109,7 +109,8 @@ pub(super) fn require_an_exact_fit(column: &Column, what: &str, value: &str) -> 
     if column.literal(value).is_some_and(is_exact) {
         return Ok(());
     }
-    Err(Error::Invalid(format!("the {what} {value:?} does not fit `{}`, which is {}", column.name, column.declared)))
+    let message = format!("the {what} {value:?} does not fit the column {}, which is {}", column.name, column.declared);
+    Err(Refusal::new("invalid_query", message).into())
 }
 
 /// A conversion would put `?` for what a text column cannot hold; an insert refuses it.

@@ -74,6 +74,10 @@ impl TenantUploads {
                 "another import for this tenant was still running after {LOCK_SECONDS} s"
             )));
         }
+        // A delete would otherwise lock every row that it passes, other tenants' too. A statement binlog forbids this level.
+        if self.select("SELECT @@binlog_format".into()).await?.iter().all(|row| row.text(0) != "STATEMENT") {
+            self.run("SET TRANSACTION ISOLATION LEVEL READ COMMITTED".into()).await?;
+        }
         self.run("BEGIN".into()).await.map(drop)
     }
 

@@ -13,25 +13,24 @@ use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::naming::{checked_name, free_name, name_to_replace, refuse_a_repeat};
 use super::refusal::Refusal;
 use super::sheet::{Layout, Sheet, SheetOptions};
 use super::uploads::{open, require_upload_column};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::model::text::normalize;
 use crate::mysql::insert::Insertion;
 use crate::mysql::uploads::TenantUploads;
 
 /// One statement's worth: well under the 4 MiB that MySQL 5.7 accepts by default.
 const BATCH_BYTES: usize = 1 << 20;
 const BATCH_ROWS: usize = 2000;
-/// It leaves room for ` (2)` within 255 characters.
-const MAX_NAME_CHARS: usize = 240;
+const DEFAULT_NAME: &str = "upload";
 
 pub struct Import<'a> {
     pub file: PathBuf,
     /// What the upload is called unless told.
-    pub file_name: String,
+    pub file_name: Option<String>,
     pub index: &'a str,
     pub tenant: &'a str,
     pub upload: Option<String>,
@@ -40,6 +39,8 @@ pub struct Import<'a> {
     pub sheet: SheetOptions,
     /// Values for the table's other columns.
     pub values: Vec<(String, String)>,
+    /// Is kept while the file is read, which may go on for a moment after the caller has given up.
+    pub turn: Box<dyn Send>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -49,7 +50,7 @@ pub struct Imported {
     pub headers: Vec<String>,
     /// What the user may not have expected.
     pub notes: Vec<String>,
-    /// The first ten rows, as they are stored.
+    /// The first ten rows, as they are stored; fewer past 1 MiB.
     #[schema(value_type = Vec<Object>)]
     pub preview: Vec<Box<RawValue>>,
     #[serde(skip)]
@@ -58,16 +59,21 @@ pub struct Imported {
 
 /// `progress` is told the rows added, and how many there are.
 pub async fn import(config: &Config, import: Import<'_>, progress: impl Fn(u64, u64)) -> Result<Imported> {
-    let wanted_name = checked_name(import.upload.as_ref().unwrap_or(&import.file_name))?;
+    let given_name = import.upload.as_deref().or(import.file_name.as_deref()).map(checked_name).transpose()?;
+    let wanted_name = given_name.as_deref().unwrap_or(DEFAULT_NAME);
     let mut uploads = open(config, import.index, import.tenant).await?;
     let replaced_by = import.replace.then(|| require_upload_column(&uploads)).transpose()?;
-    let (sheet, layout, checksum) = survey(import.file, import.sheet).await?;
+    let (sheet, layout, checksum, _turn) = survey(import.file, import.sheet, import.turn).await?;
 
     uploads.begin().await?;
     if import.upload.is_none() && !import.replace {
         refuse_a_repeat(&mut uploads, &checksum, &layout).await?;
     }
-    let upload = if import.replace { wanted_name } else { free_name(&mut uploads, &wanted_name).await? };
+    let upload = match import.upload {
+        _ if !import.replace => free_name(&mut uploads, wanted_name).await?,
+        Some(_) => wanted_name.into(),
+        None => name_to_replace(&mut uploads, given_name.as_deref(), &checksum).await?,
+    };
     let insertion = Insertion::prepare(&mut uploads, import.tenant, &upload, &import.values).await?;
     if !import.dry_run {
         uploads.put_entry(&upload, &layout.headers, &checksum).await?;
@@ -85,18 +91,12 @@ pub async fn import(config: &Config, import: Import<'_>, progress: impl Fn(u64, 
     Ok(Imported { upload, rows, headers, notes, preview, header_rows })
 }
 
-/// Spelled as the index will have it.
-fn checked_name(name: &str) -> Result<String> {
-    let name = normalize(name);
-    if (1..=MAX_NAME_CHARS).contains(&name.chars().count()) && !name.contains(char::is_control) {
-        return Ok(name.into());
-    }
-    let message = format!("the name of an upload has 1 to {MAX_NAME_CHARS} characters, and no control character");
-    Err(Refusal::new("invalid_query", message).settled_by("upload", [""; 0]).into())
-}
-
-/// Also returns a checksum of the file and of which sheet is read.
-async fn survey(file: PathBuf, options: SheetOptions) -> Result<(Sheet, Layout, String)> {
+/// Also returns a checksum of the file and of which sheet is read, and the turn.
+async fn survey<T: Send + 'static>(
+    file: PathBuf,
+    options: SheetOptions,
+    turn: T,
+) -> Result<(Sheet, Layout, String, T)> {
     let given_up = CancellationToken::new();
     let _gives_up_with_the_caller = given_up.clone().drop_guard();
     let surveying = spawn_blocking(move || {
@@ -106,40 +106,9 @@ async fn survey(file: PathBuf, options: SheetOptions) -> Result<(Sheet, Layout, 
         checksum.update(layout.sheet.as_bytes());
         let summing = File::open(&file).and_then(|mut file| io::copy(&mut file, &mut checksum));
         summing.map_err(Error::io(format!("cannot read {}", file.display())))?;
-        Ok((sheet, layout, format!("{:032x}", checksum.digest128())))
+        Ok((sheet, layout, format!("{:032x}", checksum.digest128()), turn))
     });
     surveying.await?
-}
-
-/// The same file twice would double its rows.
-async fn refuse_a_repeat(uploads: &mut TenantUploads, checksum: &str, layout: &Layout) -> Result<()> {
-    for name in uploads.names(Some(checksum)).await? {
-        let has_rows = uploads.has_rows_of(&name).await?;
-        if has_rows == Some(true) || has_rows.is_none() && uploads.has_one_of(&layout.preview).await? {
-            let swap = if has_rows.is_some() { "`replace` would swap its rows, and " } else { "" };
-            let message = format!("it has been imported already, as {name:?}; {swap}a name would add them again");
-            let refusal = Refusal::new("already_imported", message);
-            return Err(refusal.settled_by("upload", [free_name(uploads, &name).await?]).into());
-        }
-    }
-    Ok(())
-}
-
-/// The name, or else the name with ` (2)` or a higher number.
-async fn free_name(uploads: &mut TenantUploads, wanted: &str) -> Result<String> {
-    let listed = uploads.names(None).await?;
-    // An upload whose rows are gone gives its name back.
-    if !uploads.has_rows_of(wanted).await?.unwrap_or(listed.contains(wanted)) {
-        return Ok(wanted.into());
-    }
-    let mut number = 1;
-    loop {
-        number += 1;
-        let name = format!("{wanted} ({number})");
-        if !listed.contains(&name) && uploads.has_rows_of(&name).await? != Some(true) {
-            return Ok(name);
-        }
-    }
 }
 
 /// Reads the sheet on a thread of its own, while MySQL takes the rows before. Returns how many they were.

@@ -4,6 +4,8 @@ pub mod export;
 #[cfg(feature = "cli")]
 pub mod import;
 #[cfg(feature = "cli")]
+mod naming;
+#[cfg(feature = "cli")]
 pub mod refusal;
 #[cfg(feature = "cli")]
 pub mod sheet;

@@ -103,6 +103,16 @@ fn a_replacement_that_fails_keeps_the_old_rows_and_two_at_once_leave_one() {
 }
 
 #[test]
+fn a_replacement_without_a_name_never_guesses_between_uploads() {
+    let rig = with_uploads(Setup::default());
+    rig.cli("import scores.csv --tenant a --upload prices.csv");
+    rig.cli("import prices.csv --tenant a");
+    assert!(rig.exits(2, "import prices.csv --tenant a --replace").contains("which upload"));
+    rig.cli("import scores.csv --tenant a --replace");
+    assert_eq!(listed(&rig, "a"), "prices.csv (2)=1,prices.csv=2");
+}
+
+#[test]
 fn without_an_upload_column_the_order_is_kept_and_a_repeat_is_noticed() {
     let mut rig = Rig::new();
     rig.file("scores.csv", SCORES);
@@ -191,6 +201,7 @@ fn uploads_over_http_need_leave_and_a_known_origin() {
         assert_eq!(post(&rig, "encoding=gbk&dry_run=1", &[("Origin", origin)]).0, status, "{origin}");
     }
     assert_eq!(post(&rig, "encoding=gbk&dryrun=1", &[]).0, 400);
+    assert_eq!(post(&rig, "encoding=gbk&replace=1", &[]).1["error"]["setting"], "upload");
     assert_eq!(listed(&rig, "a"), "");
     assert_eq!(post(&rig, "encoding=gbk&file_name=a%2Fb.csv", &[]).1["rows"], 2);
     assert_eq!(post(&rig, "encoding=gbk", &[]).0, 409);
