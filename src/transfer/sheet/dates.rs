@@ -6,10 +6,9 @@ use serde::Deserialize;
 use super::in_doubt;
 use crate::error::Result;
 
-const PLAIN: [&str; 8] =
-    ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y"];
-const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d-%m-%Y"];
-const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m-%d-%Y"];
+const PLAIN: [&str; 7] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y"];
+const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"];
+const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y"];
 const TIMES: [&str; 4] = ["%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
@@ -66,6 +65,8 @@ impl Evidence {
         match readings {
             [Some(_), None] => self.needs_day_first = true,
             [None, Some(_)] => self.needs_month_first = true,
+            // Those who write dots put the day first, unless the column shows otherwise.
+            _ if cell.contains('.') => {}
             [one, other] if one != other => _ = self.doubt.get_or_insert_with(|| (row, cell.into())),
             _ => {}
         }

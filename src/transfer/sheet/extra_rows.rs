@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::Deserialize;
 
-use super::header_rows::label_of;
+use super::captions::{is_bare_label, is_caption, is_labelled_as_a_note};
 use super::in_doubt;
 use super::line::{Line, Take, some_of};
 use super::totals::Totals;
@@ -15,28 +15,8 @@ use crate::model::value::Kind;
 
 /// More short rows than this in a run are data.
 const MAX_HELD: usize = 50;
+const MAX_NOTE_BYTES: usize = 64 << 10;
 const UNITS: &[&str] = &["-", "%", "$", "¥", "€", "£", "元", "万元", "亿元", "人", "个", "吨", "kg", "cm", "km"];
-const NOTE_LABELS: &[&str] = &[
-    "注",
-    "备注",
-    "附注",
-    "注释",
-    "说明",
-    "来源",
-    "制表",
-    "填表",
-    "填报",
-    "审核",
-    "复核",
-    "负责人",
-    "经办",
-    "note",
-    "notes",
-    "source",
-    "sources",
-    "prepared by",
-    "approved by",
-];
 
 /// What to do with rows that may be no data.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
@@ -108,11 +88,14 @@ impl Body {
             self.end_table(keep)?;
             return self.leave_out(&line, Extra::Header, Certainty::Plainly);
         }
-        if let Some(certainty) = self.totals.recognize(&line, self.fewest_cells) {
+        if let Some(certainty) = self.totals.recognize(&line) {
             self.follows_totals = true;
             return self.leave_out(&line, Extra::Totals, certainty);
         }
-        if line.filled_count() < self.fewest_cells || self.is_marked_as_a_note(&line) {
+        let filled = line.filled_count();
+        let may_be_a_note =
+            filled < self.fewest_cells || is_set_apart && filled == 1 || self.is_marked_as_a_note(&line);
+        if may_be_a_note && line.bytes() <= MAX_NOTE_BYTES {
             self.totals.add(&line);
             self.held.push_back((line, is_set_apart));
             return self.release(MAX_HELD, keep);
@@ -137,39 +120,50 @@ impl Body {
         Ok(())
     }
 
-    /// The first held row that looks like a note ends the table, and all after it are notes too.
+    /// The first held row that looks like a note ends the table.
     pub fn end_table(&mut self, keep: Take<'_>) -> Result<()> {
         while let Some((line, is_set_apart)) = self.held.front() {
             match self.as_a_note(line, *is_set_apart) {
-                Some(certainty) => {
-                    let notes = std::mem::take(&mut self.held);
-                    return notes.iter().try_for_each(|(line, _)| self.leave_out(line, Extra::Note, certainty));
-                }
+                Some(certainty) => return self.leave_out_held_rows(certainty),
                 None => self.release(self.held.len() - 1, keep)?,
             }
         }
         Ok(())
     }
 
+    /// The first may be only a heading within the table, so each of the others is judged too.
+    fn leave_out_held_rows(&mut self, first_certainty: Certainty) -> Result<()> {
+        let mut follows_a_caption = false;
+        for (place, (line, _)) in std::mem::take(&mut self.held).iter().enumerate() {
+            let goes_on = follows_a_caption && line.filled_count() == 1;
+            let certainty = match place {
+                0 => first_certainty,
+                _ if goes_on || has_only_captions(line) || self.is_marked_as_a_note(line) => Certainty::Plainly,
+                _ => Certainty::Maybe,
+            };
+            follows_a_caption |= has_only_captions(line);
+            self.leave_out(line, Extra::Note, certainty)?;
+        }
+        Ok(())
+    }
+
     fn as_a_note(&self, line: &Line, is_set_apart: bool) -> Option<Certainty> {
-        let is_captions = line.filled().all(|(_, cell)| label_of(cell).is_some() || cell.starts_with(['*', '†', '※']));
-        let is_short = line.filled_count() < self.fewest_cells;
+        let filled = line.filled_count();
         if self.is_marked_as_a_note(line) {
-            Some(if is_short || is_set_apart || is_captions { Certainty::Plainly } else { Certainty::Maybe })
-        } else if is_set_apart && is_captions {
-            Some(Certainty::Plainly)
+            let is_one_note = filled == 1 || filled < self.fewest_cells && is_bare_label(line.first_filled());
+            let is_plain = is_one_note || is_set_apart || has_only_captions(line);
+            Some(if is_plain { Certainty::Plainly } else { Certainty::Maybe })
+        } else if has_only_captions(line) {
+            if is_set_apart { Some(Certainty::Plainly) } else { (filled > 1).then_some(Certainty::Maybe) }
         } else {
-            (is_set_apart && is_short && line.filled_count() == 1 && self.width > 2).then_some(Certainty::Maybe)
+            (is_set_apart && filled == 1 && self.width > 2).then_some(Certainty::Maybe)
         }
     }
 
-    /// It starts with a label such as `注：`, or is one cell that is merged across most of the table.
+    /// It starts with a label such as `注：`, is a line to sign, or is one cell that is merged across most of the table.
     fn is_marked_as_a_note(&self, line: &Line) -> bool {
-        let label = line.filled().next().and_then(|(_, cell)| label_of(cell)).map(str::to_lowercase);
-        let has_label = |known: &&str| {
-            label.as_ref().is_some_and(|label| label == known || !known.is_ascii() && label.contains(known))
-        };
-        NOTE_LABELS.iter().any(has_label)
+        is_labelled_as_a_note(line.first_filled())
+            || line.filled().all(|(_, cell)| is_bare_label(cell))
             || line.wide_merges().any(|merge| 2 * merge.width > self.width && line.filled_count() == 1)
     }
 
@@ -203,6 +197,10 @@ impl Body {
             format!("left out as {what}: row {}", some_of(numbers.iter()))
         })
     }
+}
+
+fn has_only_captions(line: &Line) -> bool {
+    line.filled().all(|(_, cell)| is_caption(cell))
 }
 
 /// Its first cell is blank, and each other is a sign, a common unit or some words in brackets.

@@ -1,8 +1,13 @@
 //! Gives every column a name of its own, and writes the documents.
 
 use super::line::{Line, MAX_COLUMNS, letters, some_of};
+use super::refused;
+use crate::error::Result;
 use crate::model::text::normalize;
 use crate::model::{HashMap, HashSet, to_json};
+
+/// A merged cell is a part of the name of every column under it.
+const MAX_NAMES_BYTES: usize = 4 << 20;
 
 pub struct Header {
     columns: Vec<Column>,
@@ -25,8 +30,8 @@ struct Column {
 }
 
 impl Header {
-    pub fn new(rows: &[Line]) -> Self {
-        let names = names_in(rows);
+    pub fn new(rows: &[Line]) -> Result<Self> {
+        let names = names_in(rows)?;
         let mut header = Self {
             columns: Vec::new(),
             width: names.len(),
@@ -40,7 +45,7 @@ impl Header {
             let column = if is_first { Column::new(name, false) } else { header.renamed(name) };
             header.columns.push(column);
         }
-        header
+        Ok(header)
     }
 
     /// The next column, whose header is blank or taken.
@@ -111,11 +116,12 @@ impl Column {
 }
 
 /// For each column, the cells above it from the top down, each once.
-fn names_in(rows: &[Line]) -> Vec<String> {
+fn names_in(rows: &[Line]) -> Result<Vec<String>> {
     let merged_width = rows.iter().flat_map(Line::wide_merges).map(|merge| merge.column + merge.width);
     let width = rows.iter().map(|row| row.cells.len().max(row.typed_cells)).chain(merged_width).max().unwrap_or(0);
     let has_merges = rows.iter().any(|row| !row.merges.is_empty());
     let mut names = Vec::new();
+    let mut bytes = 0;
     let mut parts = vec![""; rows.len()];
     for column in 0..width.min(MAX_COLUMNS) {
         let cells: Vec<_> = rows.iter().map(|row| cell_covering(row, column)).collect();
@@ -124,9 +130,14 @@ fn names_in(rows: &[Line]) -> Vec<String> {
         parts[spanned..].copy_from_slice(&cells[spanned..]);
         let mut filled: Vec<_> = parts.iter().copied().filter(|part| !part.is_empty()).collect();
         filled.dedup();
-        names.push(normalize(&filled.join(" / ")).into_owned());
+        let name = filled.join(" / ");
+        bytes += name.len();
+        if bytes > MAX_NAMES_BYTES {
+            return Err(refused("the headers have over 4 MiB of text; check `header_row`"));
+        }
+        names.push(normalize(&name).into_owned());
     }
-    names
+    Ok(names)
 }
 
 fn cell_covering(row: &Line, column: usize) -> &str {

@@ -2,13 +2,13 @@
 
 use std::ops::RangeInclusive;
 
+use super::captions::{is_bare_label, label_of};
 use super::in_doubt;
 use super::line::{Line, Merge};
 use crate::error::{Error, Result};
 use crate::model::value::Kind;
 
 pub const LINES_TO_JUDGE: usize = 20;
-const MAX_LABEL_CHARS: usize = 16;
 
 /// There is at least one line.
 pub fn find(lines: &[Line]) -> Result<RangeInclusive<u64>> {
@@ -22,23 +22,50 @@ fn find_first(lines: &[Line]) -> Result<usize> {
     let place = (0..lines.len()).find(|&place| may_be_the_header(&lines[place], lines.get(place + 1), width));
     let place = place.unwrap_or(0);
     let (above, header) = (&lines[..place], &lines[place]);
+    if let [next, after, ..] = &lines[place + 1..]
+        && may_be_a_sub_title(header, next, after)
+    {
+        return Err(may_be_either(header.number, next.number, None));
+    }
     let Some(last) = above.last() else { return Ok(place) };
 
-    let is_short = |line: &Line| {
-        let filled = line.filled_count();
-        is_title(line, width) || line.typed_cells < header.typed_cells || filled <= 2 && 3 * filled <= width
-    };
     let signs = [
         header.number > last.number + 1,
         header.filled().all(|(_, cell)| Kind::of(cell) != Kind::Number),
-        above.iter().all(is_short),
+        above.iter().all(|line| is_too_short_for_a_header(line, header, width)),
     ];
     if signs.into_iter().filter(|&holds| holds).count() >= 2 || above.iter().all(|line| is_banner(line, width)) {
         return Ok(place);
     }
-    let (first, second) = (last.number, header.number);
-    let choices = [first.to_string(), second.to_string(), format!("{first}-{second}")];
-    Err(in_doubt(format!("the header may be row {first}, row {second} or both"), "header_row", choices))
+    let topmost = above.iter().map(|line| (line.number, line.filled_count())).find(|&(_, filled)| filled > 1);
+    Err(may_be_either(last.number, header.number, topmost.map(|(number, _)| number)))
+}
+
+/// The next row is fuller, and has names above numbers.
+fn may_be_a_sub_title(line: &Line, next: &Line, after: &Line) -> bool {
+    let is_above_a_number = |(column, _)| Kind::of(after.cell(column)) == Kind::Number;
+    let is_fuller = line.merges.is_empty() && next.filled_count() > line.filled_count();
+    is_fuller && has_only_names(next) && next.filled().any(is_above_a_number)
+}
+
+/// Stray cells beside a narrow table make its header look short. That header still starts with cells side by side.
+fn is_too_short_for_a_header(line: &Line, header: &Line, width: usize) -> bool {
+    let filled = line.filled_count();
+    let is_side_by_side = filled > 1 && filled == line.cells.len();
+    if line.typed_cells < header.typed_cells {
+        true
+    } else if is_title(line, width) {
+        !(is_side_by_side && filled > 2 && line.filled().all(|(_, cell)| is_bare_label(cell)))
+    } else {
+        !is_side_by_side && filled <= 2 && 3 * filled <= width
+    }
+}
+
+fn may_be_either(first: u64, second: u64, topmost: Option<u64>) -> Error {
+    let topmost = topmost.filter(|&topmost| topmost < first);
+    let rows = topmost.into_iter().chain([first, second]).map(|row| row.to_string());
+    let choices = rows.chain([format!("{first}-{second}")]);
+    in_doubt(format!("the header may be row {first}, row {second} or both"), "header_row", choices)
 }
 
 /// `width` is how many cells the fullest row has.
@@ -63,20 +90,17 @@ fn is_banner(line: &Line, width: usize) -> bool {
     width > 1 && line.filled_count() == 1 && line.wide_merges().next().is_some()
 }
 
-/// The few words before the colon of a caption.
-pub fn label_of(cell: &str) -> Option<&str> {
-    let (label, rest) = cell.split_once([':', '：'])?;
-    let is_words = label.chars().all(|c| c.is_alphabetic() || c.is_whitespace());
-    let is_short = (1..=MAX_LABEL_CHARS).contains(&label.chars().count());
-    (is_words && is_short && !rest.starts_with("//")).then_some(label)
-}
-
 /// The lines start with the header's first. Merges say how far down it goes.
 fn find_last(lines: &[Line]) -> Result<u64> {
     let first = lines[0].number;
     let mut last = first;
     for (place, line) in lines.iter().enumerate() {
-        last = line.merges.iter().map(|merge| line.number + merge.height - 1).fold(last, u64::max);
+        let bottom = line.merges.iter().map(|merge| line.number + merge.height - 1).fold(last, u64::max);
+        let covered = lines.get(place + 1).filter(|next| next.number > last && next.number <= bottom);
+        if !covered.map_or(Some(true), |next| reaches_into(line, next)).ok_or_else(|| may_go_on(first, last))? {
+            break;
+        }
+        last = bottom;
         let Some(next) = lines.get(place + 1).filter(|next| next.number <= last + 1) else { break };
         if next.number > last && !goes_on_in(line, next).ok_or_else(|| may_go_on(first, last))? {
             break;
@@ -86,9 +110,19 @@ fn find_last(lines: &[Line]) -> Result<u64> {
     Ok(last)
 }
 
+/// Whether the upper row's tall merges belong to the header, and not to a box beside the table; nothing if that is in doubt.
+fn reaches_into(upper: &Line, lower: &Line) -> Option<bool> {
+    let first_column = upper.filled().next().map(|(column, _)| column);
+    let starts_tall = upper.merges.iter().any(|merge| merge.height > 1 && Some(merge.column) == first_column);
+    if starts_tall && 2 * upper.merges.len() >= upper.filled_count() || goes_on_in(upper, lower)? {
+        return Some(true);
+    }
+    if starts_tall || has_only_names(lower) { None } else { Some(false) }
+}
+
 /// Whether the lower row names the columns under the groups of the upper; nothing if that is in doubt.
 fn goes_on_in(upper: &Line, lower: &Line) -> Option<bool> {
-    let has_only_names = lower.filled().all(|(_, cell)| Kind::of(cell) == Kind::Text);
+    let has_only_names = has_only_names(lower);
     if upper.merges.is_empty() {
         // A text file has lost the merges, and kept their blanks.
         let mut blanks = (1..lower.cells.len()).filter(|&column| upper.cell(column).is_empty()).peekable();
@@ -111,6 +145,10 @@ fn goes_on_in(upper: &Line, lower: &Line) -> Option<bool> {
         return Some(true);
     }
     if has_only_names { None } else { Some(false) }
+}
+
+fn has_only_names(line: &Line) -> bool {
+    line.filled().all(|(_, cell)| Kind::of(cell) == Kind::Text)
 }
 
 fn may_go_on(first: u64, last: u64) -> Error {

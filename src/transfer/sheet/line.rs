@@ -72,6 +72,10 @@ impl Line {
         self.cells.iter().map(String::as_str).enumerate().filter(|(_, cell)| !cell.is_empty())
     }
 
+    pub fn first_filled(&self) -> &str {
+        self.filled().next().map_or("", |(_, cell)| cell)
+    }
+
     pub fn filled_count(&self) -> usize {
         self.filled().count()
     }
@@ -82,6 +86,11 @@ impl Line {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// What it takes to hold it, blank cells included.
+    pub fn memory(&self) -> usize {
+        self.bytes + size_of_val(self.cells.as_slice())
     }
 }
 

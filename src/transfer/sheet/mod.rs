@@ -3,6 +3,7 @@
 //! A [`source`] gives the rows of the file. The [`survey`] goes through them all, and ends in a refusal or in a [`Plan`].
 //! A second pass then only follows that plan, so a file is refused before any of it is used.
 
+mod captions;
 mod damage;
 mod dates;
 mod extra_rows;

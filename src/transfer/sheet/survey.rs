@@ -11,9 +11,12 @@ use super::{Layout, Plan, Respelling, SheetOptions, damage, header_rows, in_doub
 use crate::error::Result;
 
 const PREVIEW_ROWS: usize = 10;
-/// A few bytes of a workbook can stand for any number of equal cells.
-const MAX_TEXT_BYTES: usize = 8 << 30;
+const PREVIEW_BYTES: usize = 1 << 20;
+/// For the rows that are held until the header is known.
+const MAX_FIRST_BYTES: usize = 64 << 20;
 const MAX_ROWS: u64 = 50_000_000;
+const MAX_CELLS: usize = 1_000_000_000;
+const MAX_TEXT_BYTES: usize = 8 << 30;
 
 pub struct Survey<'a> {
     options: &'a SheetOptions,
@@ -21,6 +24,7 @@ pub struct Survey<'a> {
     delimiter: Option<u8>,
     /// Held back until it is clear which are the header.
     first: Vec<Line>,
+    first_bytes: usize,
     table: Option<Table>,
 }
 
@@ -28,8 +32,17 @@ struct Table {
     header_rows: RangeInclusive<u64>,
     rows_above: Vec<u64>,
     merges: OpenMerges,
+    size: Size,
     body: Body,
     data: Data,
+}
+
+/// Of all rows below the header. A few bytes of a workbook can stand for any number of equal cells.
+#[derive(Default)]
+struct Size {
+    rows: u64,
+    cells: usize,
+    text_bytes: usize,
 }
 
 /// What the rows of data have shown so far.
@@ -37,7 +50,6 @@ struct Data {
     header: Header,
     is_text_file: bool,
     rows: u64,
-    bytes: usize,
     columns: Vec<Evidence>,
     preview: Vec<Line>,
 }
@@ -51,17 +63,24 @@ struct Evidence {
 
 impl<'a> Survey<'a> {
     pub fn new(options: &'a SheetOptions, delimiter: Option<u8>) -> Self {
-        Self { options, delimiter, first: Vec::new(), table: None }
+        Self { options, delimiter, first: Vec::new(), first_bytes: 0, table: None }
     }
 
     pub fn take(&mut self, mut line: Line) -> Result<()> {
-        if let Some(Table { merges, body, data, .. }) = &mut self.table {
+        if let Some(Table { merges, size, body, data, .. }) = &mut self.table {
             merges.fill(&mut line)?;
+            size.add(&line, &data.header)?;
             return body.take(line, &mut |line| data.add(line));
         }
+        self.first_bytes += line.memory();
+        let is_full = self.first_bytes > MAX_FIRST_BYTES;
         let is_enough = match &self.options.header_rows {
-            Some(rows) => line.number > *rows.end(),
-            None => self.first.len() >= header_rows::LINES_TO_JUDGE,
+            Some(rows) if line.number > *rows.end() => true,
+            Some(_) if is_full => {
+                return Err(refused("the rows down to the header have over 64 MiB; check `header_row`"));
+            }
+            Some(_) => false,
+            None => is_full || self.first.len() >= header_rows::LINES_TO_JUDGE,
         };
         self.first.push(line);
         if is_enough { self.find_header() } else { Ok(()) }
@@ -76,12 +95,14 @@ impl<'a> Survey<'a> {
             return Err(in_doubt(format!("row {} is empty", header_rows.start()), "header_row", [""; 0]));
         }
         header_lines.iter().try_for_each(require_saved_values)?;
-        let header = Header::new(header_lines);
+        let header = Header::new(header_lines)?;
         let rows_above = above.iter().map(|line| line.number).collect();
+        top.drain(..top.len().saturating_sub(header_rows::LINES_TO_JUDGE));
         let body = Body::new(self.options.extra_rows, top, header.named_count(), *header_rows.end());
         let is_text_file = self.delimiter.is_some();
-        let data = Data { header, is_text_file, rows: 0, bytes: 0, columns: Vec::new(), preview: Vec::new() };
-        self.table = Some(Table { header_rows, rows_above, merges: OpenMerges::default(), body, data });
+        let data = Data { header, is_text_file, rows: 0, columns: Vec::new(), preview: Vec::new() };
+        let (merges, size) = Default::default();
+        self.table = Some(Table { header_rows, rows_above, merges, size, body, data });
         below.into_iter().try_for_each(|line| self.take(line))
     }
 
@@ -100,6 +121,9 @@ impl<'a> Survey<'a> {
 
         if !rows_above.is_empty() {
             notes.push(format!("left out above the header: row {}", some_of(rows_above.iter())));
+        }
+        if self.options.header_rows.is_none() && header_rows.start() < header_rows.end() {
+            notes.push(format!("joined as the header: rows {} to {}", header_rows.start(), header_rows.end()));
         }
         notes.extend(body.notes());
         notes.extend(data.header.note());
@@ -124,6 +148,18 @@ impl<'a> Survey<'a> {
     }
 }
 
+impl Size {
+    fn add(&mut self, line: &Line, header: &Header) -> Result<()> {
+        self.rows += 1;
+        self.cells += line.cells.len().max(header.width());
+        self.text_bytes += line.bytes() + header.bytes_per_row();
+        if self.rows > MAX_ROWS || self.cells > MAX_CELLS || self.text_bytes > MAX_TEXT_BYTES {
+            return Err(refused("it has over 50 million rows, a billion cells or 8 GiB of text; split it"));
+        }
+        Ok(())
+    }
+}
+
 impl Data {
     fn add(&mut self, line: Line) -> Result<()> {
         require_saved_values(&line)?;
@@ -136,10 +172,6 @@ impl Data {
         }
         self.header.note_use(&line);
         self.rows += 1;
-        self.bytes += line.bytes() + self.header.bytes_per_row();
-        if self.rows > MAX_ROWS || self.bytes > MAX_TEXT_BYTES {
-            return Err(refused("it has over 50 million rows, or over 8 GiB of text; split it"));
-        }
         if self.columns.len() < line.cells.len() {
             self.columns.resize(line.cells.len(), Evidence::default());
         }
@@ -149,7 +181,7 @@ impl Data {
             evidence.numbers.add(line.number, cell);
             evidence.damage.add(cell);
         }
-        if self.preview.len() < PREVIEW_ROWS {
+        if self.preview.len() < PREVIEW_ROWS && self.preview.iter().map(Line::bytes).sum::<usize>() < PREVIEW_BYTES {
             self.preview.push(line);
         }
         Ok(())

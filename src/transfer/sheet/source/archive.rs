@@ -1,7 +1,7 @@
 //! The zip file that an xlsx, xlsb or ods workbook is.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use zip::ZipArchive;
@@ -10,6 +10,7 @@ use zip::read::ZipFile;
 use super::xml::Xml;
 use super::{cannot_read, unreadable};
 use crate::error::Result;
+use crate::model::document::MAX_BYTES;
 use crate::transfer::sheet::refused;
 
 const MAX_UNPACKED_BYTES: u64 = 4 << 30;
@@ -32,12 +33,16 @@ impl Archive {
             let name = part.name().map_err(unreadable)?.to_lowercase();
             let is_shared = name.contains("sharedstrings") || name.contains("styles");
             let limit = if is_shared { left.min(MAX_SHARED_BYTES) } else { left };
+            let mut runs = Runs::default();
             let bytes = match part.size() {
                 declared if declared > limit => declared,
-                _ => io::copy(&mut part.take(limit + 1), &mut io::sink()).map_err(unreadable)?,
+                _ => io::copy(&mut part.take(limit + 1), &mut runs).map_err(unreadable)?,
             };
             if bytes > limit {
                 return Err(refused("it unpacks to over 4 GiB, or has over 512 MiB of distinct text; split it"));
+            }
+            if runs.longest > MAX_BYTES && name.ends_with(".xml") {
+                return Err(refused(format!("a cell has more than {} MiB of text", MAX_BYTES >> 20)));
             }
             left -= bytes;
         }
@@ -63,5 +68,24 @@ impl Archive {
     fn xml_at(&mut self, place: Option<usize>, name: &str) -> Result<Xml<BufReader<ZipFile<'_, BufReader<File>>>>> {
         let place = place.ok_or_else(|| unreadable(format!("it has no part {name}")))?;
         Ok(Xml::new(BufReader::with_capacity(64 << 10, self.0.by_index(place).map_err(unreadable)?)))
+    }
+}
+
+/// Measures the text between XML tags, which a parser holds whole.
+#[derive(Default)]
+struct Runs {
+    current: usize,
+    longest: usize,
+}
+
+impl Write for Runs {
+    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        self.current = if chunk.contains(&b'<') { 0 } else { self.current + chunk.len() };
+        self.longest = self.longest.max(self.current);
+        Ok(chunk.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::{cannot_read, cell};
 use crate::error::{Error, Result};
 use crate::model::HashMap;
 use crate::model::document::MAX_BYTES;
-use crate::transfer::sheet::line::{Line, Take};
+use crate::transfer::sheet::line::{Line, Take, some_of};
 use crate::transfer::sheet::{SheetOptions, in_doubt, refused};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -42,35 +42,50 @@ impl Delimited {
             Some(delimiter) => delimiter,
             None => find_delimiter(&start)?,
         };
-        let has_crlf = start.find('\n').is_some_and(|first| start[..first].ends_with('\r'));
+        let mut outside_quotes = start.split('"').step_by(2);
+        let has_crlf =
+            outside_quotes.find_map(|text| text.split_once('\n')).is_some_and(|(line, _)| line.ends_with('\r'));
         Ok(Self { file: file.into(), encoding, delimiter, starts_with_delimiter: declared.is_some(), has_crlf })
     }
 
-    pub fn read(&self, take: Take<'_>) -> Result<()> {
+    /// Returns the notes for the user.
+    pub fn read(&self, take: Take<'_>) -> Result<Vec<String>> {
         let line_break: &[u8] = if self.has_crlf { b"\r\n" } else { b"\n" };
         let text = decoded(&self.file, self.encoding)?.chain(line_break).chain(END).take(0);
         let mut records = reader(text, self.delimiter);
         let mut record = csv::ByteRecord::new();
         let mut breaks_in_cells = 0;
         let mut number = 0;
+        let mut joined_rows = Vec::new();
         loop {
             // An open quote would otherwise bring the rest of the file into memory.
             records.get_mut().set_limit(MAX_BYTES as u64);
             records.read_byte_record(&mut record).map_err(|error| cannot_read(&self.file)(error.into()))?;
             if record.as_slice() == END {
-                return Ok(());
+                let note =
+                    format!("a stray quote may have joined several lines in row {}", some_of(joined_rows.iter()));
+                return Ok(Vec::from_iter((!joined_rows.is_empty()).then_some(note)));
             }
             if record.as_slice().ends_with(END) || records.get_ref().limit() == 0 {
                 return Err(refused(format!("a quote in row {} is never closed", number + 1)));
             }
             // The parser passes over empty lines, which a spreadsheet counts as rows. It stops before the LF of a CRLF.
-            breaks_in_cells += memchr::memchr_iter(b'\n', record.as_slice()).count() as u64;
+            let breaks = memchr::memchr_iter(b'\n', record.as_slice()).count() as u64;
+            breaks_in_cells += breaks;
             let lines_read = records.position().line() - u64::from(!self.has_crlf);
             number = lines_read.saturating_sub(breaks_in_cells).max(number + 1);
+            if breaks > 0 && record.iter().any(|cell| self.may_hold_other_rows(cell)) {
+                joined_rows.push(number);
+            }
             if number > u64::from(self.starts_with_delimiter) {
                 self.line_of(number, &record)?.give_to(take)?;
             }
         }
+    }
+
+    /// Two stray quotes make one cell of all that lies between them, and the parser reports nothing.
+    fn may_hold_other_rows(&self, cell: &[u8]) -> bool {
+        cell.contains(&b'\n') && cell.contains(&self.delimiter) && has_an_unpaired_quote(cell)
     }
 
     fn line_of(&self, number: u64, record: &csv::ByteRecord) -> Result<Line> {
@@ -125,6 +140,10 @@ fn refuse_markup(start: &str) -> Result<()> {
     Err(refused(format!("it is {kind}, whatever its name says; open it in a spreadsheet, and save it as xlsx")))
 }
 
+fn has_an_unpaired_quote(cell: &[u8]) -> bool {
+    memchr::memchr_iter(b'"', cell).count() % 2 == 1
+}
+
 fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
     csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
 }
@@ -137,9 +156,7 @@ fn find_delimiter(text: &str) -> Result<u8> {
         for record in reader(text.as_bytes(), delimiter).into_byte_records().take(RECORDS_TO_JUDGE).flatten() {
             rows += 1;
             // A stray quote is left in a cell when the delimiter is the wrong one.
-            let is_clean = record
-                .iter()
-                .all(|cell| !cell.ends_with(b"\"") || cell.iter().filter(|&&byte| byte == b'"').count() % 2 == 0);
+            let is_clean = !record.iter().any(|cell| cell.ends_with(b"\"") && has_an_unpaired_quote(cell));
             *rows_by_width.entry(record.len()).or_default() += usize::from(is_clean && record.len() > 1);
         }
         let ragged: usize = rows_by_width.values().sum();

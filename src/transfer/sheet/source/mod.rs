@@ -72,7 +72,7 @@ impl Source {
     /// Returns the notes for the user.
     pub fn read(&mut self, take: Take<'_>) -> Result<Vec<String>> {
         match self {
-            Self::Text(text) => text.read(take).map(|()| Vec::new()),
+            Self::Text(text) => text.read(take),
             Self::Sheet { book, name } => book.read(name, take),
         }
     }

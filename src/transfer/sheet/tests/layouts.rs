@@ -35,8 +35,23 @@ fn merges_say_where_the_header_is() {
         ),
         ("名|址||分; 甲|省|市|1", &[[0, 1, 0, 2]], "名|址|址 (2)|分; 甲|省|市|1"),
         ("名|址; 甲|省|市", &[[0, 1, 0, 2]], "row 2 may be a part of the header [header_row: 1-2 1]"),
+        ("名|分|说明; 甲|1; 乙|2; 丙|3", &[[0, 2, 2, 2]], "名|分|说明; 甲|1|; 乙|2|; 丙|3|"),
+        ("名|组|说明; 甲|一; 乙|二", &[[0, 2, 1, 2]], "row 2 may be a part of the header [header_row: 1-2 1]"),
+        ("地|量|量; |2023|2024; 甲|1|2", &[[0, 0, 1, 0]], "row 2 may be a part of the header [header_row: 1-2 1]"),
     ] {
         assert_eq!(outline(xlsx(rows, merges)), expected);
+    }
+}
+
+#[test]
+fn a_row_that_might_be_the_header_or_a_title_stops_the_import() {
+    for (rows, choices) in [
+        ("部门|销售|月份|3月; 号|名|薪|奖|扣; 1|甲|1|2|3", "1 2 1-2"),
+        ("Name|Dept; Ann|Sales; Bob|IT||seen|by|Tom; Cy|HR", "1 2 3 2-3"),
+        ("Name:|Dept:|Phone:; Ann|Sales|x12|left; Bob|IT|x13", "1 2 1-2"),
+    ] {
+        let outline = outline(xlsx(rows, &[]));
+        assert!(outline.ends_with(&format!("[header_row: {choices}]")), "{outline}");
     }
 }
 
@@ -63,6 +78,8 @@ fn what_plainly_is_no_data_is_left_out_and_named() {
 
     assert_eq!(outline("名,量,价\n,吨,（元）\n甲,1,2\n,-,-"), "名|量|价; 甲|1|2; |-|-");
     assert_eq!(outline("name,n\na,1.5\nb,2\nTotal,3.5"), "name|n; a|1.5; b|2");
+    assert_eq!(outline("name,n\na,1\nb,2\nEast Total,3\nc,5\nWest Total,5"), "name|n; a|1; b|2; c|5");
+    assert_eq!(outline("名,分\n甲,1\n乙,2\n平均分,1.5\n会计：,出纳："), "名|分; 甲|1; 乙|2");
     assert_eq!(outline("name,n\na,1\nb,2\n\nSource: a survey,"), "name|n; a|1; b|2");
     assert_eq!(outline(xlsx("名|量; 甲|1; 以上均为估计", &[[2, 0, 2, 1]])), "名|量; 甲|1");
 }
@@ -76,6 +93,14 @@ fn a_row_that_might_be_data_stops_the_import() {
         "名,注,量\n甲,无,1\n乙,无,2\n合计,叁元整,3",
         "a,b,c\n1,2,3\n4,5,6\n\nall figures are estimates,,",
         "名,组,量\n甲,一,1\n注：以下为补录,,\n乙,一,2",
+        "名,组,量\n甲,一,1\n乙,一,2\n注：以下待定,,\n丙,二,",
+        "事,人,量\n采购,甲,1\n装修,乙,2\n合同审核：A公司,丙,",
+        "firm,sales,staff\nShell,100,10\nBP,200,10\nTotal,170,20",
+        "firm,sales,staff\nShell,100,10\nBP,200,10\nTotal,150,",
+        "指标,一班\n最高分,99\n最低分,40\n平均分,80",
+        "组,名,量\n一,甲,1\n一,乙,2\n本页合计,2人,3",
+        "name,n\na,1\nb,2\nTotal amount,3",
+        "a,b,c\n1,2,3\n4,,\n\nall figures are estimates,,",
     ] {
         assert!(outline(text).ends_with("[extra_rows: keep drop]"), "{text:?}: {}", outline(text));
         assert_eq!(documents(text.as_bytes(), &drop).unwrap().len(), 2, "{text:?}");
@@ -89,6 +114,8 @@ fn rows_that_only_resemble_extras_are_data() {
         "name,rating,n\na,Good,1\nb,Average,2",
         "film,year,n\nUp,2009,1\nAlien: Covenant,,",
         "a,b,c\n1,2,3\n4,,",
+        "film,year\nUp,2009\nTotal Recall,1990",
+        "文件,日期,页\n纪要,2024-01-01,3\n工资汇总,2024-01-02,",
         "word\n合计\n注：一",
     ] {
         assert_eq!(csv(text).unwrap().len(), 2, "{text:?}");

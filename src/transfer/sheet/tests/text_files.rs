@@ -34,6 +34,7 @@ fn doubts_name_their_cause_and_what_settles_them() {
         ("id,score,\n,maths,art\n1,2,3\n", "[header_row: 1-2 1]"),
         ("a,b,c\r\n\r\n1,\"2\r\n\",3\r\n1,2,3,4", "row 4 has more cells"),
         ("\na,b,c\n\n1,\"2\n\",3\n1,2,3,4\n", "row 5 has more cells"),
+        ("\"a\nb\",c,d\r\n1,2,3\r\n\r\n4,5,6,7\r\n", "row 4 has more cells"),
         ("a,b\n1,2\n3,\"4\n5,6\n", "quote in row 3"),
         ("a,b\n", "no rows"),
         ("", "no rows"),
@@ -44,6 +45,12 @@ fn doubts_name_their_cause_and_what_settles_them() {
     ] {
         assert!(outline(text).contains(expected), "{text:?}: {}", outline(text));
     }
+}
+
+#[test]
+fn lines_that_stray_quotes_have_joined_are_named() {
+    assert_eq!(notes("a,b\n\"5 inch,2\nx,3\n\"y\",4\n"), ["a stray quote may have joined several lines in row 2"]);
+    assert_eq!(notes("a,b\n\"one, two\n\"\"three\"\"\",4\n"), [""; 0]);
 }
 
 #[test]
@@ -73,6 +80,7 @@ fn dates_in_any_spelling_become_iso_or_name_their_doubt() {
         ["2024年3月1日", "2024年1月31日 08:30:00"],
         ["01/03/2024", "31/01/2024 08:30"],
         ["3/1/2024", "1/31/2024 8:30 AM"],
+        ["03.01.2024", "01.31.2024 08:30"],
         ["01.03.2024", "31 Jan 2024 08:30"],
     ] {
         assert_eq!(csv(&format!("d\n{first}\nn/a\n{last}\n")).unwrap(), iso, "{first}");

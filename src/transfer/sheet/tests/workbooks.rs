@@ -134,6 +134,16 @@ fn a_small_file_that_stands_for_a_huge_one_is_refused() {
     );
     assert!(outline(ods(&wide)).starts_with("row 1 has more than 64 MiB"));
 
+    let cell = |repeat: &str, text: &str| format!("<table-cell {repeat}><p>{text}</p></table-cell>");
+    let banner = cell("", "a") + &cell(r#"number-columns-spanned="16000""#, &"b".repeat(300));
+    let options = SheetOptions { header_rows: Some(1..=1), ..SheetOptions::default() };
+    assert!(outline_with(ods(&format!("<table-row>{banner}</table-row>")), &options).contains("4 MiB"));
+    let full = cell(r#"number-columns-repeated="16000""#, "c");
+    let options = SheetOptions { header_rows: Some(900..=900), ..SheetOptions::default() };
+    let rows = format!(r#"<table-row number-rows-repeated="1000">{full}</table-row>"#);
+    assert!(outline_with(ods(&rows), &options).contains("down to the header"));
+    assert!(outline(ods(&" ".repeat(65 << 20))).starts_with("a cell has more than 64 MiB"));
+
     let mut bomb = zipped("xl/sharedStrings.xml", b"<sst/>");
     let entry = bomb.windows(4).position(|bytes| bytes == b"PK\x01\x02").unwrap();
     bomb[entry + 24..entry + 28].copy_from_slice(&(600_u32 << 20).to_le_bytes());
