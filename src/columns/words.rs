@@ -33,40 +33,48 @@ pub fn find(
 ) -> Result<CodesByGrade, Exceeded> {
     let mut found = CodesByGrade::default();
     let all = texts.all();
-    let note_grade = |code, place: Range<usize>| {
-        let grade = match (all[..place.start].ends_with(EDGE), all[place.end..].starts_with(EDGE)) {
-            (true, true) => Grade::Whole,
-            (true, false) => Grade::Start,
-            (false, _) => Grade::Within,
+    let halves = word.halves();
+
+    // One pass finds the word itself, and the runs of letters with a slip after its first half.
+    let start = halves.map_or(word.text.as_str(), |(first_half, _)| first_half);
+    let has_the_word_at = |offset: usize| halves.is_none() || all[offset..].starts_with(&word.text);
+    let starts_a_match = |place: Range<usize>| {
+        let (before, run) = all.split_at(place.start);
+        has_the_word_at(place.start) || !before.ends_with(is_letter) && word.is_near_start_of(run)
+    };
+    texts.search(start, budget, starts_a_match, |code, place| {
+        let grade = if has_the_word_at(place.start) {
+            grade_at(all, place.start..place.start + word.text.len())
+        } else if texts.get(code as usize).contains(&word.text) {
+            Grade::Within
+        } else {
+            Grade::Slip
         };
         found[grade as usize].push(code);
-    };
-    texts.search(&word.text, budget, |_| true, note_grade)?;
+    })?;
+
+    if let Some((_, second_half)) = halves {
+        let ends_a_near_run = |place: Range<usize>| {
+            let (run, after) = all.split_at(place.end);
+            !after.starts_with(is_letter) && word.is_near_end_of(run)
+        };
+        texts.search(second_half, budget, ends_a_near_run, |code, _| found[Grade::Slip as usize].push(code))?;
+    }
     if let Some(spelling) = &word.spelling
         && !texts.is_ascii()
+        && spelling.is_possible()
     {
         found[Grade::Pinyin as usize] = sounds_of(texts, sounds, budget)?.spelled_by(spelling, budget)?;
     }
-    found[Grade::Slip as usize] = one_slip_from(word, texts, budget)?;
     Ok(found)
 }
 
-/// Only the runs of letters that start with the word's first half, or end with its second, are looked at.
-fn one_slip_from(word: &Word, texts: &FoldedTexts, budget: &mut Budget) -> Result<Vec<Code>, Exceeded> {
-    let Some((first_half, second_half)) = word.halves() else { return Ok(Vec::new()) };
-    let all = texts.all();
-    let starts_a_near_run = |place: Range<usize>| {
-        let (before, run) = all.split_at(place.start);
-        !before.ends_with(is_letter) && word.is_near_start_of(run)
-    };
-    let ends_a_near_run = |place: Range<usize>| {
-        let (run, after) = all.split_at(place.end);
-        !after.starts_with(is_letter) && word.is_near_end_of(run)
-    };
-    let mut codes = Vec::new();
-    texts.search(first_half, budget, starts_a_near_run, |code, _| codes.push(code))?;
-    texts.search(second_half, budget, ends_a_near_run, |code, _| codes.push(code))?;
-    Ok(codes)
+fn grade_at(all: &str, place: Range<usize>) -> Grade {
+    match (all[..place.start].ends_with(EDGE), all[place.end..].starts_with(EDGE)) {
+        (true, true) => Grade::Whole,
+        (true, false) => Grade::Start,
+        (false, _) => Grade::Within,
+    }
 }
 
 fn sounds_of(texts: &FoldedTexts, known: &Derived<Sounds>, budget: &mut Budget) -> Result<Arc<Sounds>, Exceeded> {

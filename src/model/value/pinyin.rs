@@ -26,6 +26,8 @@ struct Readings {
     syllables_of_sound: IndexSet<Vec<usize>>,
     /// In ASCII letters, with `v` for `ü`.
     syllables: Vec<String>,
+    /// It has every reading, as no character does.
+    any_sound: Sound,
 }
 
 impl Readings {
@@ -45,8 +47,9 @@ impl Readings {
             let (sound, _) = syllables_of_sound.insert_full(places);
             sounds[c as usize - FIRST_CHARACTER as usize] = sound as Sound;
         }
+        let any_sound = syllables_of_sound.insert_full((0..syllables.len()).collect()).0 as Sound;
         let syllables = syllables.iter().map(|syllable| fold(&syllable.replace('ü', "v"))).collect();
-        Self { sounds, syllables_of_sound, syllables }
+        Self { sounds, syllables_of_sound, syllables, any_sound }
     }
 
     fn sound_of(&self, c: char) -> Sound {
@@ -77,6 +80,7 @@ pub struct Spelling {
     letters: Box<[u8]>,
     /// By sound. They are worked out when the word first meets Chinese text.
     roles: OnceLock<Vec<Roles>>,
+    is_possible: OnceLock<bool>,
 }
 
 /// The ways of spelling in which a sound can be the first of a match, and those in which it can be the second.
@@ -99,23 +103,35 @@ impl Spelling {
 
     /// The word has at least two letters.
     pub(super) fn new(word: &str) -> Self {
-        Self { letters: word.as_bytes().into(), roles: OnceLock::new() }
+        Self { letters: word.as_bytes().into(), roles: OnceLock::new(), is_possible: OnceLock::new() }
+    }
+
+    /// Whether it spells any text at all. Many English words do not.
+    pub fn is_possible(&self) -> bool {
+        *self.is_possible.get_or_init(|| self.spells_start_of(&[READINGS.any_sound; Self::MAX_LETTERS]))
     }
 
     /// The first place in the sounds from which the word spells them.
     pub fn find_in(&self, sounds: &[Sound]) -> Option<usize> {
         let roles = self.roles.get_or_init(|| self.roles());
         // A look at two sounds rules nearly every place out.
-        let may_start =
-            |&[first, second]: &[Sound; 2]| roles[usize::from(first)].first & roles[usize::from(second)].second != 0;
-        let mut from = 0;
+        let mut ways = 0;
+        let mut may_be_second = |&sound: &Sound| {
+            let Roles { first, second } = roles[usize::from(sound)];
+            std::mem::replace(&mut ways, first) & second != 0
+        };
+        let mut rest = sounds.iter();
         loop {
-            let place = from + sounds[from..].array_windows().position(may_start)?;
-            if self.is_initials_of(&sounds[place..]) || self.is_syllables_of(&sounds[place..]) {
+            rest.position(&mut may_be_second)?;
+            let place = sounds.len() - rest.len() - 2;
+            if self.spells_start_of(&sounds[place..]) {
                 return Some(place);
             }
-            from = place + 1;
         }
+    }
+
+    fn spells_start_of(&self, sounds: &[Sound]) -> bool {
+        self.is_initials_of(sounds) || self.is_syllables_of(sounds)
     }
 
     fn roles(&self) -> Vec<Roles> {
@@ -199,7 +215,8 @@ mod tests {
         let spells = |word: &str, text: &str| {
             let mut sounds = Vec::new();
             write_sounds(text, &mut sounds);
-            Spelling::new(word).find_in(&sounds).is_some()
+            let spelling = Spelling::new(word);
+            spelling.is_possible() && spelling.find_in(&sounds).is_some()
         };
         for (word, text) in [
             ("zhangwei", "张伟"),
@@ -218,5 +235,6 @@ mod tests {
         {
             assert!(!spells(word, text), "{word} {text}");
         }
+        assert!(!Spelling::new("smith").is_possible());
     }
 }
