@@ -240,7 +240,7 @@ mod tests {
         blocks.insert("cheap".into(), empty_block(&json!({"filter": {"k": 1}})));
         let insert = |number: usize| {
             let id = Text::from(number.to_string());
-            Delta { new: Some(row(&id, json!({"k": 1, "text": format!("{number:01000}")}))), old: None, id }
+            Delta { new: Some(row(&id, json!({"k": 1, "text": format!("{number:x>1000}")}))), old: None, id }
         };
         let now = Instant::now();
         let mut allowance = Allowance::new(now);
