@@ -59,7 +59,7 @@ fn rows_that_change_meanwhile_still_meet_the_conditions() {
 }
 
 fn odd_cells() -> Rig {
-    let table = "CREATE TABLE sheet_rows (id INT AUTO_INCREMENT PRIMARY KEY, tenant_id INT, details TEXT)".into();
+    let table = "CREATE TABLE sheet_rows (id INT AUTO_INCREMENT PRIMARY KEY, tenant_id INT, details MEDIUMTEXT)".into();
     let index = json!({"unindexed_fields": ["note"], "exclude_fields": ["secret"]});
     let mut rig = Setup { table, index, ..Setup::default() }.build();
     rig.db.insert(1, &[json!({"10": "=1+1", "2": "007", "=h": null, "note": " a,\"b\"\nc", "secret": 1})]);
