@@ -7,6 +7,10 @@ use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::Text;
 
+pub fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// Such characters are their own form in every normalization, which spares most text the Unicode tables.
 pub fn is_ascii_or_han(c: char) -> bool {
     matches!(c, '\0'..='\x7F' | '\u{4E00}'..='\u{9FFF}')

@@ -11,8 +11,8 @@ use super::text::normalize;
 
 /// Stands in a query for the field of the index's `upload_column`. Real names are trimmed, so none is this.
 pub const UPLOAD_FIELD: &str = "\tupload";
-/// As many as one sheet can have.
-const MAX_HEADERS: usize = 16_384;
+/// As many as a sheet in Excel can have.
+pub const MAX_COLUMNS: usize = 16_384;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SheetHeaders {
@@ -31,13 +31,13 @@ impl SheetHeaders {
             _ => None,
         };
         let headers = serde_json::from_str::<Vec<Value>>(json).unwrap_or_default().into_iter().filter_map(name);
-        Self { number, upload: normalize(upload).into(), headers: headers.take(MAX_HEADERS).collect() }
+        Self { number, upload: normalize(upload).into(), headers: headers.take(MAX_COLUMNS).collect() }
     }
 
     /// The headers of the latest sheet, then those that each earlier one adds.
     pub fn merged(mut sheets: Vec<Self>) -> Self {
         sheets.sort_by_key(|sheet| Reverse(sheet.number));
         let headers: IndexSet<_> = sheets.into_iter().flat_map(|sheet| sheet.headers).collect();
-        Self { number: 0, upload: Text::default(), headers: headers.into_iter().take(MAX_HEADERS).collect() }
+        Self { number: 0, upload: Text::default(), headers: headers.into_iter().take(MAX_COLUMNS).collect() }
     }
 }

@@ -9,10 +9,10 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
-use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::giving_up::{guard_and_check, was_given_up};
 use super::naming::{checked_name, free_name, name_to_replace, refuse_a_repeat};
 use super::refusal::Refusal;
 use super::sheet::{Layout, Sheet, SheetOptions};
@@ -97,10 +97,8 @@ async fn survey<T: Send + 'static>(
     options: SheetOptions,
     turn: T,
 ) -> Result<(Sheet, Layout, String, T)> {
-    let given_up = CancellationToken::new();
-    let _gives_up_with_the_caller = given_up.clone().drop_guard();
+    let (_gives_up_with_the_caller, go_on) = guard_and_check("import");
     let surveying = spawn_blocking(move || {
-        let go_on = || if given_up.is_cancelled() { Err(was_given_up()) } else { Ok(()) };
         let (sheet, layout) = Sheet::open(&file, &options, &go_on)?;
         let mut checksum = Xxh3::new();
         checksum.update(layout.sheet.as_bytes());
@@ -122,7 +120,7 @@ async fn add_rows(
     let reading = spawn_blocking(move || {
         let mut batch = Vec::new();
         let mut bytes = 0;
-        let send = |batch| batches.blocking_send(batch).map_err(|_| was_given_up());
+        let send = |batch| batches.blocking_send(batch).map_err(|_| was_given_up("import"));
         sheet.for_each_document(|document| {
             if !batch.is_empty() && (batch.len() == BATCH_ROWS || bytes + document.len() > BATCH_BYTES) {
                 bytes = 0;
@@ -141,8 +139,4 @@ async fn add_rows(
         progress(added);
     }
     reading.await?.map(|()| added)
-}
-
-fn was_given_up() -> Error {
-    Error::Interrupted("the import was given up".into())
 }

@@ -1,6 +1,7 @@
 //! Rows to and from files.
 
 pub mod export;
+mod giving_up;
 #[cfg(feature = "cli")]
 pub mod import;
 #[cfg(feature = "cli")]

@@ -18,6 +18,7 @@ use crate::error::{Error, Result};
 use crate::model::Text;
 use crate::model::json::parse_keeping_digits;
 use crate::model::pattern::Pattern;
+use crate::model::upload::MAX_COLUMNS;
 
 pub const MAX_QUERY_BYTES: usize = 1 << 20;
 const MAX_PAGE_SIZE: u64 = 1000;
@@ -26,8 +27,6 @@ const MAX_FACETS: usize = 256;
 const MAX_OPTIONS: u64 = 100_000;
 /// For the query, and again for all its facets together.
 const MAX_STATS: usize = 256;
-/// A sheet in Excel has no more columns.
-const MAX_FIELDS: usize = 16_384;
 
 /// Those that say which rows are meant.
 const FILTER_MEMBERS: &[&str] = &["q", "q_fields", "fuzzy", "scope", "upload", "filter", "any", "id", "order_value"];
@@ -55,7 +54,7 @@ impl Query {
             page_size: page_size as usize,
             after,
             ids_only: query.boolean("ids_only")?.unwrap_or(false),
-            shown: query.names("fields", MAX_FIELDS)?.map(FieldList::new).map(Arc::new),
+            shown: query.names("fields", MAX_COLUMNS)?.map(FieldList::new).map(Arc::new),
             facets: query.get("facets").map(read_facets).transpose()?.unwrap_or_default(),
             stats: read_stats(&query)?,
         })

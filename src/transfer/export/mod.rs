@@ -13,10 +13,10 @@ use futures_util::TryStreamExt;
 use serde::Deserialize;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
-use tokio_util::sync::CancellationToken;
 
 use self::spool::Spool;
 pub(crate) use self::spool::cannot_spool;
+use super::giving_up::guard_and_check;
 use crate::error::{Error, Result};
 use crate::model::row::{Content, Id};
 use crate::query::{Hit, Query, State};
@@ -134,11 +134,10 @@ async fn export_table(
     let sheet_order = rows.headers.clone();
     drop(rows);
 
-    let given_up = CancellationToken::new();
-    let _gives_up_with_the_caller = given_up.clone().drop_guard();
+    let (_gives_up_with_the_caller, go_on) = guard_and_check("export");
     let after_row = move |count| {
         report(true, count);
-        if given_up.is_cancelled() { Err(Error::Interrupted("the export was given up".into())) } else { Ok(()) }
+        go_on()
     };
     spawn_blocking(move || write(spool.into_table(&sheet_order, &schema.values, &after_row)?)).await??;
     Ok(count)

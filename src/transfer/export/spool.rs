@@ -14,11 +14,10 @@ use crate::error::{Error, Result};
 use crate::model::Text;
 use crate::model::document::{FieldRules, read_copy};
 use crate::model::terms::TermSink;
+use crate::model::upload::MAX_COLUMNS;
 use crate::model::value::ValueRules;
 use crate::query::shown::FieldList;
 
-/// As many as a spreadsheet can have.
-const MAX_HEADERS: usize = 16_384;
 const LIST_SEPARATOR: &str = ", ";
 const ROWS_PER_REPORT: u64 = 256;
 
@@ -57,8 +56,8 @@ impl Spool {
     pub fn add(&mut self, document: &[u8], rules: &FieldRules) -> Result<()> {
         self.cells.clear();
         read_copy(document, rules, &mut self.cells);
-        if self.cells.headers.len() > MAX_HEADERS {
-            let message = format!("the rows have over {MAX_HEADERS} headers; name some in `fields`, or export jsonl");
+        if self.cells.headers.len() > MAX_COLUMNS {
+            let message = format!("the rows have over {MAX_COLUMNS} headers; name some in `fields`, or export jsonl");
             return Err(Error::TooCostly(message));
         }
         self.rows += 1;
@@ -94,7 +93,7 @@ impl TermSink for Cells {
     fn push_as_written(&mut self, field: &str, text: &str) {
         let number = match self.headers.get_index_of(field) {
             Some(number) => number,
-            None if self.headers.len() > MAX_HEADERS => return,
+            None if self.headers.len() > MAX_COLUMNS => return,
             None if self.shown.as_ref().is_some_and(|shown| shown.place_of(field).is_none()) => return,
             None => self.headers.insert_full(field.into()).0,
         };

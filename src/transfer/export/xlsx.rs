@@ -7,6 +7,7 @@ use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 use super::cannot_write;
 use super::spool::Table;
 use crate::error::{Error, Result};
+use crate::model::text::is_digits;
 use crate::model::{HashMap, Text};
 
 /// Excel's limits.
@@ -134,10 +135,6 @@ fn is_whole_part(text: &str) -> bool {
     let is_grouped = first.len() < text.len();
     let starts_well = is_digits(first) && (text == "0" || !text.starts_with('0')) && (!is_grouped || first.len() <= 3);
     starts_well && groups.all(|group| group.len() == 3 && is_digits(group))
-}
-
-fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
 //! Gives every column a name of its own, and writes the documents.
 
-use super::line::{Line, MAX_COLUMNS, letters, some_of};
+use super::line::{Line, letters, some_of};
 use super::refused;
 use crate::error::Result;
 use crate::model::text::normalize;
+use crate::model::upload::MAX_COLUMNS;
 use crate::model::{HashMap, HashSet, to_json};
 
 /// A merged cell is a part of the name of every column under it.

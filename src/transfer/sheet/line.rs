@@ -3,8 +3,8 @@
 use super::refused;
 use crate::error::Result;
 use crate::model::document::MAX_BYTES;
+use crate::model::upload::MAX_COLUMNS;
 
-pub const MAX_COLUMNS: usize = 16_384;
 /// Stands in a cell whose formula has no saved value.
 pub const UNSAVED_FORMULA: &str = "\0";
 

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::in_doubt;
 use crate::error::{Error, Result};
+use crate::model::text::is_digits;
 use crate::model::value::Kind;
 
 const SPACES: [char; 3] = [' ', '\u{A0}', '\u{202F}'];
@@ -15,7 +16,6 @@ const CURRENCIES: [char; 5] = ['€', '$', '£', '¥', '₽'];
 #[serde(rename_all = "lowercase")]
 pub enum Decimals {
     Comma,
-    /// Leave the numbers as they are typed
     Point,
 }
 
@@ -52,7 +52,6 @@ fn with_a_point(cell: &str) -> Option<String> {
     let digits = unsigned.trim_end_matches('%').trim_matches(CURRENCIES).trim();
     let (whole, fraction) = digits.split_once(',').map_or((digits, None), |(whole, rest)| (whole, Some(rest)));
 
-    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let groups: Vec<_> = whole.split(GROUP_SEPARATORS).collect();
     let (first, others) = groups.split_first()?;
     let starts_well = others.is_empty() || first.len() <= 3 && !first.starts_with('0');

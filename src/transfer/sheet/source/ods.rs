@@ -14,7 +14,8 @@ use super::{Book, Hidden, HiddenCells, SheetName, cell, gives_a_row, unreadable}
 use crate::error::Result;
 use crate::model::HashSet;
 use crate::model::document::MAX_BYTES;
-use crate::transfer::sheet::line::{Line, MAX_COLUMNS, Merge, Take, UNSAVED_FORMULA};
+use crate::model::upload::MAX_COLUMNS;
+use crate::transfer::sheet::line::{Line, Merge, Take, UNSAVED_FORMULA};
 
 const CONTENT: &str = "content.xml";
 

@@ -8,7 +8,8 @@ use super::archive::Archive;
 use super::xml::{attribute, is_true, parsed};
 use super::{Hidden, unreadable};
 use crate::error::Result;
-use crate::transfer::sheet::line::{MAX_COLUMNS, Merge};
+use crate::model::upload::MAX_COLUMNS;
+use crate::transfer::sheet::line::Merge;
 
 /// A row's number, from 1, and a column, from 0.
 pub type Place = (u64, usize);
