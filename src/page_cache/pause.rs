@@ -15,22 +15,33 @@ pub struct Pause {
     /// Rows wait until then.
     pub ends: Instant,
     builds: usize,
+    /// The latest build has started the pause, and not joined it.
+    is_new: bool,
 }
 
 impl Pause {
     pub fn new(now: Instant) -> Self {
-        Self { started: now, ends: now, builds: 0 }
+        Self { started: now, ends: now, builds: 0, is_new: false }
     }
 
     /// Starts a pause or joins the one under way, unless the last one was too recent.
     pub fn begin_build(&mut self, now: Instant) {
         self.builds += 1;
-        if self.is_rested(now) {
+        self.is_new = self.is_rested(now);
+        if self.is_new {
             self.started = now;
         } else if now >= self.ends {
             return;
         }
         self.ends = self.started + LONGEST;
+    }
+
+    /// Rows were still being written until now, so a new pause counts from here.
+    pub fn start_later(&mut self, now: Instant) {
+        if self.is_new {
+            self.started = now;
+            self.ends = now + LONGEST;
+        }
     }
 
     pub fn is_rested(&self, now: Instant) -> bool {
@@ -64,5 +75,18 @@ mod tests {
         assert_eq!(pause.ends, at(200));
         pause.begin_build(at(1000));
         assert_eq!(pause.ends, at(4000));
+    }
+
+    #[test]
+    fn only_a_new_pause_can_start_later() {
+        let start = Instant::now();
+        let at = |millis| start + Duration::from_millis(millis);
+        let mut pause = Pause::new(start);
+        pause.begin_build(at(0));
+        pause.start_later(at(2000));
+        assert_eq!(pause.ends, at(5000));
+        pause.begin_build(at(2500));
+        pause.start_later(at(4000));
+        assert_eq!(pause.ends, at(5000));
     }
 }

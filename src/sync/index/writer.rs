@@ -127,6 +127,7 @@ impl Writer {
                     for _ in 0..=QUEUED_WORK {
                         let Ok(work) = self.work.try_recv() else { break };
                         self.handle(work).await?;
+                        self.pages.pause(&tenant, Pause::start_later);
                     }
                 }
                 self.claim([&tenant]).await?;
