@@ -2,7 +2,11 @@ groups:
   - name: facetsync
     rules:
       - alert: FacetsyncHasNoLeader
-        expr: max by (job) (facetsync_leader) == 0 or absent(facetsync_leader)
+        # A job whose processes are all gone has no series, so it is known by those of the last day.
+        expr: >-
+          max by (job) (facetsync_leader) == 0
+          or (max by (job) (max_over_time(facetsync_leader[1d])) unless max by (job) (facetsync_leader))
+          or absent_over_time(facetsync_leader[1d])
         for: 1m
         labels: { severity: critical }
         annotations:
