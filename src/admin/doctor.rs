@@ -2,22 +2,27 @@
 
 use tokio::sync::mpsc;
 
-use crate::config::{Config, IndexConfig, SourceKind};
+use crate::config::{Config, SourceKind};
 use crate::coordination::checkpoint::Checkpoint;
 use crate::error::{Error, Result};
-use crate::model::row::IdKind;
 use crate::mysql::binlog::{self, Binlog};
 use crate::mysql::cascade::Reach;
 use crate::mysql::db::{Db, identifier};
 use crate::mysql::details::ADD_UPLOAD_COLUMN;
-use crate::mysql::headers;
+use crate::mysql::outbox::triggers;
+use crate::mysql::retention::{self, Retention};
+use crate::mysql::settings::TableSettings;
 use crate::mysql::table::Table;
+use crate::mysql::table_set::TableSet;
+use crate::mysql::{headers, replica};
 use crate::redis::connect::Connector;
 use crate::redis::connection::Redis;
 use crate::redis::keys::requests_channel;
+use crate::redis::probe::probe;
 use crate::redis::server::{self, Info};
 
-const MIN_RETENTION_SECONDS: u64 = 3600;
+/// A pattern may have thousands of tables with one fault.
+const MAX_LINES_PER_INDEX: usize = 10;
 /// From here on, search sets outgrow Redis's compact encoding.
 const MANY_ROWS: u64 = 100_000;
 
@@ -36,21 +41,31 @@ pub async fn doctor(config: &Config) -> Result<Diagnosis> {
     let problems = server_problems(config, &db, &redis).await.iter().map(Error::to_string).collect();
     let mut found = Diagnosis { problems, hints: Vec::new() };
 
+    if let Err(error) = probe(&redis, &config.redis.prefix).await {
+        found.problems.push(format!("a trial commit has failed: {error}"));
+    }
     let mut compact_rows = 0;
-    for index in &config.indexes {
-        match Table::load(&db, index, &config.mysql).await {
-            Ok(table) => {
-                found.examine_table(&table, config.mysql.source);
-                compact_rows += if table.schema.ids == IdKind::Text { 0 } else { table.estimated_rows };
+    for place in 0..config.indexes.len() {
+        match TableSet::of_index(&db, config, place).await {
+            Ok(set) => {
+                found.examine_tables(&db, &set).await?;
+                compact_rows += if set.schema.ids.is_integer() { set.estimated_rows } else { 0 };
             }
             Err(error) => found.problems.push(error.to_string()),
         }
+    }
+    if let Some(replica) = &db.replica {
+        found.problems.extend(replica::replication_problems(replica).await?);
     }
     if headers::digest(&db, "").await?.is_none() {
         found.hints.push("`import` needs the table facetsync_uploads; run `facetsync migrate`, and grant it".into());
     }
     if config.mysql.source == SourceKind::Binlog {
-        found.problems.extend(short_retention(&db).await?);
+        match retention::check(db.source()).await? {
+            Retention::Enough => {}
+            Retention::TooShort(problem) => found.problems.push(problem),
+            Retention::Unknown(hint) => found.hints.push(hint),
+        }
     }
     if let Err(error) = connector.subscribe(&redis, &requests_channel(&config.redis.prefix)).await {
         found.problems.push(format!("{error}; run ACL SETUSER with &{}:*", config.redis.prefix));
@@ -69,12 +84,10 @@ pub(crate) async fn require_ready(config: &Config, db: &Db, redis: &Redis) -> Re
     }
     let checkpoint = Checkpoint::load(db).await?;
     let mut stopped = Vec::new();
-    for index in &config.indexes {
-        let saved = checkpoint.indexes.get(&index.name);
-        match require_table(config, db, index).await {
-            Err(error) if saved.is_some_and(|saved| saved.built && saved.settings == index.fingerprint()) => {
-                stopped.push(error)
-            }
+    for (place, index) in config.indexes.iter().enumerate() {
+        let is_built = checkpoint.has_built(index);
+        match TableSet::of_index(db, config, place).await.and_then(|set| require_followable(&set, is_built)) {
+            Err(error) if is_built => stopped.push(error),
             outcome => outcome?,
         }
     }
@@ -88,13 +101,21 @@ async fn server_problems(config: &Config, db: &Db, redis: &Redis) -> Vec<Error> 
         worker_tables(db).await,
     ];
     if config.mysql.source == SourceKind::Binlog {
-        match binlog::server::problems(db).await {
-            Ok(problems) if problems.is_empty() => checks.push(open_stream(db).await),
-            Ok(problems) => checks.extend(problems.into_iter().map(Error::Setup).map(Err)),
-            Err(error) => checks.push(Err(error)),
+        let pattern = |place| TableSettings::new(db, config, place).ok().map(|settings| settings.pattern.clone());
+        let patterns: Vec<_> = (0..config.indexes.len()).filter_map(pattern).collect();
+        match binlog::server::problems(db, &patterns).await {
+            Ok(problems) if problems.is_empty() => checks.push(open_stream(db.source()).await),
+            problems => checks.extend(as_checks(problems)),
         }
     }
+    if let Some(replica) = &db.replica {
+        checks.extend(as_checks(replica::problems(replica).await));
+    }
     checks.into_iter().filter_map(Result::err).collect()
+}
+
+fn as_checks(problems: Result<Vec<String>>) -> Vec<Result<()>> {
+    problems.map_or_else(|error| vec![Err(error)], |problems| problems.into_iter().map(Error::Setup).map(Err).collect())
 }
 
 async fn worker_tables(db: &Db) -> Result<()> {
@@ -102,9 +123,10 @@ async fn worker_tables(db: &Db) -> Result<()> {
     Checkpoint::load(db).await.map(drop)
 }
 
-pub(crate) async fn require_table(config: &Config, db: &Db, index: &IndexConfig) -> Result<()> {
-    let table = Table::load(db, index, &config.mysql).await?;
-    table.triggers.problem(&table).map_or(Ok(()), |problem| Err(Error::Setup(problem)))
+/// Once a pattern has been built, one of its tables must not keep the others from being followed.
+pub(crate) fn require_followable(set: &TableSet, is_built: bool) -> Result<()> {
+    let problem = set.problems().next().filter(|_| !(is_built && set.settings.is_pattern()));
+    problem.map_or(Ok(()), |problem| Err(Error::Setup(problem)))
 }
 
 async fn open_stream(db: &Db) -> Result<()> {
@@ -113,32 +135,42 @@ async fn open_stream(db: &Db) -> Result<()> {
     Binlog::open(db.clone(), Vec::new(), &end.server, &end, no_barriers).await.map(drop)
 }
 
-async fn short_retention(db: &Db) -> Result<Option<String>> {
-    let seconds = db.variable("binlog_expire_logs_seconds").await?.and_then(|seconds| seconds.parse::<u64>().ok());
-    Ok(seconds.filter(|seconds| (1..MIN_RETENTION_SECONDS).contains(seconds)).map(|seconds| {
-        format!(
-            "MySQL keeps its binlog for {seconds} s only, and any longer stop costs a full reconcile; \
-             run SET GLOBAL binlog_expire_logs_seconds = 86400"
-        )
-    }))
-}
-
 impl Diagnosis {
-    fn examine_table(&mut self, table: &Table, source: SourceKind) {
-        self.problems.extend(table.triggers.problem(table));
-        let name = identifier(&table.config.table);
-        if let Some(column) = table.config.tenant_column.as_deref().filter(|_| !table.tenant_is_indexed).map(identifier)
+    async fn examine_tables(&mut self, db: &Db, set: &TableSet) -> Result<()> {
+        let mut found = Self { problems: set.problems().collect(), hints: Vec::new() };
+        set.all().for_each(|table| found.examine_table(table));
+        let config = &set.settings.config;
+        if set.all().next().is_none() && found.problems.is_empty() {
+            found
+                .problems
+                .push(format!("no table that this user may read matches {:?}; check the grants", config.table));
+        }
+        for (mut own, all) in [(found.problems, &mut self.problems), (found.hints, &mut self.hints)] {
+            let others = own.split_off(own.len().min(MAX_LINES_PER_INDEX)).len();
+            all.extend(own);
+            all.extend((others > 0).then(|| format!("and {others} more for the index {:?}", config.name)));
+        }
+        if set.without_triggers().next().is_some() {
+            self.hints.extend(triggers::obstacle(db).await?);
+        }
+        Ok(())
+    }
+
+    fn examine_table(&mut self, table: &Table) {
+        let TableSettings { config, source, .. } = &*table.settings;
+        let name = &table.name;
+        if let Some(column) = config.tenant_column.as_deref().filter(|_| !table.keys.tenant_is_indexed).map(identifier)
         {
             self.problems.push(format!(
                 "{name} has no index on {column}, so repairing one tenant reads the whole table; run ALTER TABLE {name} ADD INDEX ({column})"
             ));
         }
-        if table.config.is_default && table.upload_column().is_none() {
+        if config.is_default && table.upload_column().is_none() {
             self.hints.push(format!("to replace, delete and query uploads, run {ADD_UPLOAD_COLUMN}"));
         }
         for cascade in &table.cascades {
             let (parent, key) = (identifier(&cascade.last().parent.table), identifier(&cascade.last().name));
-            if cascade.is_cyclic || cascade.reach == Reach::Unknown && source == SourceKind::Binlog {
+            if cascade.is_cyclic || cascade.reach == Reach::Unknown && *source == SourceKind::Binlog {
                 self.hints.push(format!(
                     "each change that cascades from {parent} through {key} costs a reconcile of {name}; \
                      if that is frequent, delete the rows in between first, or DROP FOREIGN KEY {key}"

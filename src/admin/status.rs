@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::error::Result;
 use crate::model::document::Flaw;
-use crate::model::row::{Note, REASON, RowKey, Tenant};
+use crate::model::row::{Note, REASON, RowKey, TABLES, Tenant};
 use crate::query::State;
 use crate::redis::access::Access;
 use crate::redis::connection::Redis;
@@ -52,6 +52,9 @@ pub struct OddRows {
     pub count: u64,
     /// Some of their ids.
     pub ids: Vec<String>,
+    /// For rows that are in several tables, some of those tables.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tables: Vec<String>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -94,7 +97,7 @@ async fn index_status(redis: Redis, keys: &IndexKeys) -> Result<IndexStatus> {
         lag_seconds: leader.map(|leader| leader.lag_seconds),
         reconcile: leader.and_then(|leader| leader.reconcile),
         cached_pages: leader.map_or(0, |leader| leader.cached_pages),
-        problem: summary.problem().cloned(),
+        problem: summary.problem().or(summary.trouble().map(|trouble| &trouble.problem)).cloned(),
         rows,
         tenants: tenant_count,
         skipped_rows: skipped.map(|(_, rows)| rows.count).sum(),
@@ -139,7 +142,11 @@ async fn odd_rows(redis: &Redis, keys: &IndexKeys) -> Result<BTreeMap<String, Od
     for reason in sets::members(redis, keys.options(REASON)).await? {
         let (count, ids) = sets::examples(redis, &keys.search((REASON, &reason)), EXAMPLES).await?;
         let ids = ids.iter().map(|id| RowKey::of_entry(&Tenant::SkippedRows, id).id.into()).collect();
-        odd.insert(reason.into(), OddRows { count, ids });
+        let tables = match reason == Note::InSeveralTables.reason() {
+            true => sets::examples(redis, &keys.options(TABLES), EXAMPLES).await?.1,
+            false => Vec::new(),
+        };
+        odd.insert(reason.into(), OddRows { count, ids, tables });
     }
     Ok(odd)
 }

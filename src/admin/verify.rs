@@ -11,11 +11,11 @@ use super::wait::wait_for;
 use crate::error::Result;
 use crate::model::Text;
 use crate::model::repair::Scope;
-use crate::model::row::{Expected, Id, RowKey, Tenant};
+use crate::model::row::{Expected, Id, Record, RowKey, Tenant};
 use crate::model::sketch::Fact;
 use crate::mysql::db::Db;
 use crate::mysql::select::{IDS_PER_SELECT, reread};
-use crate::mysql::table::Table;
+use crate::mysql::table_set::TableSet;
 use crate::mysql::walk::Walk;
 use crate::redis::access::Access;
 use crate::redis::inspect;
@@ -37,6 +37,10 @@ type Suspects = BTreeMap<(Tenant, Id), SeenIn>;
 #[derive(Debug, Default)]
 pub struct Differences {
     pub(crate) rows: BTreeMap<(Tenant, Id), Vec<String>>,
+    /// The rows that several tables have, each with the labels of those. No repair can mend that.
+    in_several_tables: BTreeMap<(Tenant, Id), String>,
+    /// Why each table that is left out cannot be indexed.
+    refused_tables: Vec<String>,
 }
 
 impl Differences {
@@ -51,6 +55,25 @@ impl Differences {
             let row = if id.is_empty() { String::new() } else { format!(", row {id:?}") };
             problems.iter().map(move |problem| format!("{tenant}{row}: {problem}"))
         })
+    }
+
+    /// One line for each thing that has to change in MySQL.
+    pub fn table_problems(&self) -> impl Iterator<Item = String> {
+        let line = |((tenant, id), tables): (&(Tenant, Id), _)| {
+            format!("{tenant}, row {id:?}: is in {tables}; the first one counts")
+        };
+        self.refused_tables.iter().cloned().chain(self.in_several_tables.iter().map(line))
+    }
+
+    /// Takes two reads of each row, since one that is moving may be seen in both its tables.
+    fn note_holders<'a>(&mut self, reads: impl Iterator<Item = (&'a Record, &'a Record)>) {
+        for (record, _) in reads.filter(|(first, second)| first.holders() == second.holders()) {
+            let holders = Vec::from_iter(record.holders());
+            if holders.len() > 1 && self.in_several_tables.len() < MAX_ROWS {
+                self.in_several_tables
+                    .insert((record.key.tenant.clone(), record.key.id.clone()), holders.join(" and "));
+            }
+        }
     }
 
     pub(crate) fn scope(&self) -> Scope {
@@ -69,13 +92,18 @@ pub async fn verify(
     tenant: Option<&str>,
     progress: impl Fn(u64, u64) + Sync,
 ) -> Result<Differences> {
-    let (config, scope) = (&access.config, &Scope::named(tenant));
-    let (index, db) = (config.position_of(Some(index))?, &Db::connect(config).await?);
-    let table = &Table::load(db, &config.indexes[index], &config.mysql).await?;
-    let (redis, keys) = (&access.another().await?, &access.keys[index]);
+    let config = &access.config;
+    let index = config.position_of(Some(index))?;
+    let db = &Db::connect(config).await?;
     catch_up(access, index).await?;
-    let comparison = Comparison { db, redis, table, keys, scope, is_paced: false };
-    differences(access, index, &comparison, &|rows| progress(rows, table.estimated_rows)).await
+    let tables = &TableSet::of_index(db, config, index).await?;
+    let scope = &tenant.map_or(Scope::All, |name| Scope::of([tables.schema.tenant_named(name)]));
+    let redis = &access.another().await?;
+    let comparison = Comparison { db, redis, tables, keys: &access.keys[index], scope, is_paced: false };
+    let found = differences(access, index, &comparison, &|rows| progress(rows, tables.estimated_rows)).await?;
+    let is_in_scope = |name| tables.settings.tenant_of(name).is_none_or(|tenant| scope.contains(&tenant));
+    let refused = tables.refused().iter().filter(|(name, _)| is_in_scope(name));
+    Ok(Differences { refused_tables: refused.map(|(_, reason)| reason.clone()).collect(), ..found })
 }
 
 pub(crate) async fn differences(
@@ -88,7 +116,7 @@ pub(crate) async fn differences(
     let mut trial = Trial { access, index, comparison, suspects: Suspects::new(), found: Differences::default() };
     let Some(scope) = comparison.narrowed_to(&sketch) else { return Ok(trial.found) };
 
-    let (mut walk, mut pace) = (Walk::new(comparison.table, &scope), comparison.pace());
+    let (mut walk, mut pace) = (Walk::new(comparison.tables, &scope), comparison.pace());
     while let Some(rows) = walk.next(comparison.db).await?.filter(|_| !trial.is_over()) {
         for record in rows.records(|key| sketch.suspects_row(key)) {
             for (tenant, row) in record.entries().filter(|(tenant, _)| comparison.scope.contains(tenant)) {
@@ -165,7 +193,7 @@ impl Trial<'_> {
     }
 
     /// Keeps the suspects that differ although they stood still, and returns what is wrong with each.
-    async fn examine(&self, batch: &mut Suspects, waits: bool) -> Result<Vec<Vec<String>>> {
+    async fn examine(&mut self, batch: &mut Suspects, waits: bool) -> Result<Vec<Vec<String>>> {
         let mut problems = Vec::new();
         let suspects: Vec<_> = batch.iter().collect();
         while problems.len() < suspects.len() {
@@ -178,10 +206,10 @@ impl Trial<'_> {
     }
 
     /// What is wrong with each of the first suspects, as many as one read of MySQL takes.
-    async fn examine_some(&self, suspects: &[(&(Tenant, Id), &SeenIn)], waits: bool) -> Result<Vec<Vec<String>>> {
-        let Comparison { db, redis, table, keys, .. } = *self.comparison;
+    async fn examine_some(&mut self, suspects: &[(&(Tenant, Id), &SeenIn)], waits: bool) -> Result<Vec<Vec<String>>> {
+        let Comparison { db, redis, tables, keys, .. } = *self.comparison;
         let row_keys: Vec<_> = suspects.iter().map(|((tenant, id), _)| RowKey::of_entry(tenant, id)).collect();
-        let first_read = reread(db, table, &row_keys).await?;
+        let first_read = reread(db, tables, &row_keys).await?;
         let before = Expected::of(&first_read);
         if waits {
             catch_up(self.access, self.index).await?;
@@ -193,8 +221,9 @@ impl Trial<'_> {
             problems.push(inspect::differences(redis, &keys.tenant(tenant), id, expected, &seen_in).await?);
         }
 
-        let second_read = reread(db, table, &row_keys[..first_read.len()]).await?;
+        let second_read = reread(db, tables, &row_keys[..first_read.len()]).await?;
         let after = Expected::of(&second_read);
+        self.found.note_holders(first_read.iter().zip(&second_read));
         problems.truncate(second_read.len());
         for (problems, ((tenant, id), _)) in problems.iter_mut().zip(suspects) {
             problems.retain(|_| before.agrees_with(&after, tenant, id));

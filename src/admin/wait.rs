@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::model::repair::TableTrouble;
 use crate::model::row::Tenant;
 use crate::redis::access::Access;
 use crate::redis::index_meta::{LeaderStatus, take_ticket};
@@ -21,13 +22,31 @@ const LAST_POLL: Duration = Duration::from_millis(50);
 /// Returns once the index, or each, is built under these settings and holds all that was committed before the call:
 /// to the tenant, or to any.
 pub async fn wait(access: &Access, index: Option<&str>, tenant: Option<&str>, timeout: Duration) -> Result<()> {
-    wait_for(access, &access.config.positions_of(index)?, tenant.map(Tenant::named).as_ref(), timeout).await
+    let indexes = access.config.positions_of(index)?;
+    wait_for(access, &indexes, tenant, timeout).await?;
+    for index in indexes {
+        require_every_table(access, index, tenant).await?;
+    }
+    Ok(())
+}
+
+/// The rows of a table that cannot be indexed will not come, however long one waits.
+async fn require_every_table(access: &Access, index: usize, tenant: Option<&str>) -> Result<()> {
+    if !access.config.indexes[index].table.contains('*') {
+        return Ok(());
+    }
+    let summary = access.summary(index).await?;
+    let Some(TableTrouble { problem, left_out: Some(scope), .. }) = summary.trouble() else { return Ok(()) };
+    match tenant.is_none_or(|name| scope.contains(&Tenant::named(name))) {
+        true => Err(Error::Timeout(format!("the index {:?} leaves a table out: {problem}", access.keys[index].name))),
+        false => Ok(()),
+    }
 }
 
 pub(crate) async fn wait_for(
     access: &Access,
     indexes: &[usize],
-    tenant: Option<&Tenant>,
+    tenant: Option<&str>,
     timeout: Duration,
 ) -> Result<()> {
     let mut obstacle = String::from("Redis has not answered");
@@ -50,12 +69,7 @@ pub(crate) async fn wait_for(
 }
 
 /// What is still in the way, if anything.
-async fn poll(
-    access: &Access,
-    index: usize,
-    tenant: Option<&Tenant>,
-    ticket: &mut Option<u64>,
-) -> Result<Option<String>> {
+async fn poll(access: &Access, index: usize, tenant: Option<&str>, ticket: &mut Option<u64>) -> Result<Option<String>> {
     let config = &access.config;
     let keys = &access.keys[index];
     let mine = match *ticket {
@@ -77,7 +91,8 @@ async fn poll(
     if meta.settings != config.indexes[index].fingerprint() {
         return Ok(Some(format!("the worker has other settings for the index {name:?}; restart it with these")));
     }
-    if meta.built && ticket.is_some() && has_reached(access, keys, &leader, tenant, mine).await? {
+    let tenant = tenant.map(|name| meta.index_schema.tenant_named(name));
+    if meta.built && ticket.is_some() && has_reached(access, keys, &leader, tenant.as_ref(), mine).await? {
         return Ok(None);
     }
     Ok(problem.or(Some(match leader.reconcile {

@@ -19,6 +19,7 @@ pub async fn run(config: &Config, Arguments { target, id }: Arguments) -> Result
         format!("MySQL    {}", found.mysql.unwrap_or_else(|reason| reason)),
         format!("Redis    {}", found.copy.as_deref().unwrap_or("no copy")),
     ];
+    lines.extend(found.tables.iter().map(|table| format!("table    {table}")));
     lines.extend(found.sets.iter().filter_map(|set| match (set.is_member, set.is_expected) {
         (true, true) => Some(format!("in       {}", set.key)),
         (true, false) => Some(format!("stray    {}", set.key)),

@@ -10,6 +10,7 @@ mod outbox_sql;
 mod query;
 mod query_flags;
 mod reindex;
+mod remove_index;
 mod run;
 mod status;
 mod terminal;
@@ -56,6 +57,8 @@ enum Command {
     Serve,
     /// Make Redis equal to MySQL, then exit
     Reindex(reindex::Arguments),
+    /// Delete from Redis an index that is no longer configured
+    RemoveIndex(remove_index::Arguments),
     /// Name what differs between MySQL and Redis, changing nothing
     Verify(Part),
     /// Return once the index holds everything committed before now
@@ -148,6 +151,7 @@ async fn dispatch(cli: Cli) -> Result<Verdict> {
         Command::Run => run::run(&config()?, true).await,
         Command::Serve => run::run(&config()?, false).await,
         Command::Reindex(arguments) => reindex::run(&config()?, arguments).await,
+        Command::RemoveIndex(arguments) => remove_index::run(&config()?, arguments).await,
         Command::Wait(arguments) => wait::run(&config()?, arguments).await,
         Command::Status(arguments) => status::run(&config()?, arguments).await,
         Command::Query(arguments) => query::run(&config()?, arguments).await,

@@ -1,5 +1,5 @@
 use super::terminal::{print, print_json};
-use crate::admin::status::{IndexStatus, status};
+use crate::admin::status::{IndexStatus, OddRows, status};
 use crate::redis::access::Access;
 use crate::{Config, Result};
 
@@ -42,10 +42,12 @@ fn describe(index: &IndexStatus) -> Vec<String> {
         ("largest fields", list(fields.collect())),
     ];
     let facts = facts.into_iter().filter_map(|(label, value)| Some((label, value?)));
-    let odd = index
-        .odd_rows
-        .iter()
-        .map(|(reason, rows)| (reason.as_str(), format!("{} row(s), such as {}", rows.count, rows.ids.join(", "))));
-    let lines = facts.chain(odd).map(|(label, value)| format!("  {label:17}{value}"));
+    let odd = index.odd_rows.iter().map(|(reason, rows)| (reason.as_str(), describe_odd_rows(rows)));
+    let lines = facts.chain(odd).map(|(label, value)| format!("  {label:16} {value}"));
     [format!("{}: {}", index.name, index.state.as_str())].into_iter().chain(lines).collect()
+}
+
+fn describe_odd_rows(rows: &OddRows) -> String {
+    let tables = if rows.tables.is_empty() { String::new() } else { format!(", in {}", rows.tables.join(", ")) };
+    format!("{} row(s), such as {}{tables}", rows.count, rows.ids.join(", "))
 }

@@ -4,10 +4,14 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::budget::{Budget, Exceeded};
+use super::column::Column;
 use super::derived::Extent;
 use super::dictionary::{KEY_WORK, KEY_WORK_PER_BYTE};
 use super::{Columns, Matches, RowSet, RowState};
-use crate::model::row::{IdKind, IndexSchema, StoredRow};
+use crate::model::HashSet;
+use crate::model::column_type::ColumnType;
+use crate::model::row::StoredRow;
+use crate::model::schema::IndexSchema;
 use crate::model::value::{Bound, fold_into};
 use crate::query::filter::{Clause, Condition, Filter, Test};
 use crate::query::search::Search;
@@ -92,6 +96,22 @@ impl Columns {
     /// Those of the rows that have a value in the field that passes the test.
     fn with_value(&self, rows: &RowSet, field: &str, test: &Test, budget: &mut Budget) -> Result<RowSet, Exceeded> {
         let Some(column) = self.column(field) else { return Ok(RowSet::with_capacity(rows.len())) };
+        let column_type = self.schema.type_of(field);
+        let values = match test {
+            Test::AnyOf(values) if column_type != ColumnType::Text => values,
+            _ => return self.passing(column, rows, test, budget),
+        };
+        let rules = &self.schema.values;
+        budget.spend(KEY_WORK * values.len())?;
+        let spelled = Test::AnyOf(values.iter().map(|value| column_type.spell(value, rules)).collect());
+        let mut found = self.passing(column, rows, &spelled, budget)?;
+        for period in values.iter().filter_map(|value| column_type.period(value, rules)) {
+            found.union_with(&self.passing(column, rows, &Test::Within(period), budget)?);
+        }
+        Ok(found)
+    }
+
+    fn passing(&self, column: &Column, rows: &RowSet, test: &Test, budget: &mut Budget) -> Result<RowSet, Exceeded> {
         budget.spend(column.len() / 4)?;
         if matches!(test, Test::Present) {
             return Ok(column.filled_among(rows).into_owned());
@@ -104,12 +124,16 @@ impl Columns {
     fn with_id(&self, rows: &RowSet, test: &Test, budget: &mut Budget) -> Result<RowSet, Exceeded> {
         let is_settled = self.by_id.covered() == self.ids.len();
         match test {
-            Test::AnyOf(ids) if is_settled => {
+            Test::AnyOf(named) => {
+                budget.spend(KEY_WORK * named.len())?;
+                let ids: HashSet<_> = named.iter().map(|id| self.schema.id_named(id)).collect();
+                if !is_settled {
+                    return keep(rows, |row| budget.spend(ID_WORK).map(|()| ids.contains(self.id(row))));
+                }
                 let found = ids.iter().filter_map(|id| self.place_of_id(id).ok());
                 // An integer id has one spelling, although `007` takes the place of `7`.
                 Ok(self.at_places(rows, found.filter(|&place| ids.contains(self.id(self.by_id.item_at(place))))))
             }
-            Test::AnyOf(ids) => keep(rows, |row| budget.spend(ID_WORK).map(|()| ids.contains(self.id(row)))),
             Test::Matches(pattern) => {
                 let mut folded = String::new();
                 keep(rows, |row| {
@@ -119,7 +143,7 @@ impl Columns {
                     Ok(pattern.matches(&folded))
                 })
             }
-            Test::Within(bounds) if is_settled && self.schema.ids != IdKind::Text => {
+            Test::Within(bounds) if is_settled && self.schema.ids.is_integer() => {
                 Ok(self.with_integer_id_within(rows, bounds))
             }
             Test::Within(bounds) => {

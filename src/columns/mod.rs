@@ -43,7 +43,8 @@ pub use self::search::Matches;
 use self::staging::Staging;
 use self::strings::Strings;
 use crate::model::Text;
-use crate::model::row::{Id, IndexSchema, Row, RowCopy, StoredRow};
+use crate::model::row::{Id, Row, RowCopy, StoredRow};
+use crate::model::schema::IndexSchema;
 use crate::model::terms::TermSink;
 
 /// A set of row numbers.
@@ -145,7 +146,7 @@ impl Columns {
                     (copy.score, Digest::of(&copy.json, &copy.columns))
                 }
                 RowState::Parsed(parsed) => {
-                    parsed.terms.iter().for_each(|(field, value)| staging.push(field, value));
+                    parsed.terms.queryable().for_each(|(field, value)| staging.push(field, value));
                     (parsed.score, Digest::default())
                 }
                 RowState::PassedOver => {

@@ -1,5 +1,7 @@
 //! `facetsync.toml`, overridden by the environment.
 
+mod index;
+
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::net::SocketAddr;
@@ -8,13 +10,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+pub use self::index::IndexConfig;
 use crate::error::{Error, Result};
-use crate::model::fingerprint;
-use crate::model::value::{DEFAULT_LOCALE, DEFAULT_TIMEZONE, ValueRules};
 
 const DEFAULT_FILE: &str = "facetsync.toml";
-/// Raise it when a row comes to give other keys than before. Each index is then reconciled once, in place.
-const DOCUMENT_RULES: u32 = 2;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -44,6 +43,8 @@ impl fmt::Debug for Secret {
 #[non_exhaustive]
 pub struct MySqlConfig {
     pub url: Option<Secret>,
+    /// Where the binlog and the rows are read, in place of `url`.
+    pub replica_url: Option<Secret>,
     pub password_file: Option<PathBuf>,
     pub source: SourceKind,
     /// The app writes the outbox rows itself, so missing triggers are no fault.
@@ -165,107 +166,13 @@ impl Default for PagesConfig {
 pub struct DriftConfig {
     /// The pause between background comparisons; 0 turns them off.
     pub interval_seconds: u32,
+    /// How long a tenant has had no rows before its last keys go.
+    pub empty_tenant_seconds: u32,
 }
 
 impl Default for DriftConfig {
     fn default() -> Self {
-        Self { interval_seconds: 600 }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct IndexConfig {
-    pub name: String,
-    pub table: String,
-    pub tenant_column: Option<String>,
-    pub single_tenant: bool,
-    pub id_column: String,
-    pub json_column: String,
-    pub order_column: Option<String>,
-    pub soft_delete_column: Option<String>,
-    pub columns: Vec<String>,
-    /// Says which upload a row is of. It is indexed as if it were in `columns`.
-    pub upload_column: Option<String>,
-    pub unindexed_fields: Vec<String>,
-    pub exclude_fields: Vec<String>,
-    pub locale: String,
-    pub timezone: String,
-    /// It stands in for any `[[index]]`, and its table may lack the upload column.
-    #[serde(skip)]
-    pub(crate) is_default: bool,
-}
-
-impl Default for IndexConfig {
-    fn default() -> Self {
-        Self {
-            name: String::new(),
-            table: String::new(),
-            tenant_column: None,
-            single_tenant: false,
-            id_column: "id".into(),
-            json_column: "details".into(),
-            order_column: None,
-            soft_delete_column: None,
-            columns: Vec::new(),
-            upload_column: None,
-            unindexed_fields: Vec::new(),
-            exclude_fields: Vec::new(),
-            locale: DEFAULT_LOCALE.into(),
-            timezone: DEFAULT_TIMEZONE.into(),
-            is_default: false,
-        }
-    }
-}
-
-impl IndexConfig {
-    /// The index of the table that the migrations create.
-    fn details() -> Self {
-        Self {
-            name: "details".into(),
-            table: "details".into(),
-            tenant_column: Some("tenant_id".into()),
-            upload_column: Some("upload".into()),
-            is_default: true,
-            ..Self::default()
-        }
-    }
-
-    /// `columns`, and the upload column if that is not among them.
-    pub(crate) fn indexed_columns(&self) -> Vec<&String> {
-        let is_listed = |name: &&String| self.columns.iter().any(|column| column.eq_ignore_ascii_case(name));
-        self.columns.iter().chain(self.upload_column.iter().filter(|name| !is_listed(name))).collect()
-    }
-
-    /// Differs whenever the settings would give different keys.
-    pub(crate) fn fingerprint(&self) -> String {
-        let source = (&self.table, &self.tenant_column, &self.id_column, &self.json_column);
-        // Whether the default index has its upload column is a matter of its table.
-        let indexed = if self.is_default { Vec::new() } else { self.indexed_columns() };
-        let columns = (&self.order_column, &self.soft_delete_column, indexed);
-        fingerprint(&(DOCUMENT_RULES, source, columns, &self.unindexed_fields, &self.exclude_fields))
-    }
-
-    pub(crate) fn value_rules(&self) -> Result<ValueRules> {
-        ValueRules::new(&self.locale, &self.timezone).map_err(|problem| self.error(&problem))
-    }
-
-    fn check(&self) -> Result<()> {
-        if !is_plain_name(&self.name) {
-            return Err(self.error("needs a `name` of 1 to 64 ASCII letters, digits, `_`, `-` or `.`"));
-        }
-        if self.table.is_empty() {
-            return Err(self.error("needs a `table`"));
-        }
-        if self.tenant_column.is_some() == self.single_tenant {
-            return Err(self.error("needs either `tenant_column` or `single_tenant = true`"));
-        }
-        self.value_rules().map(drop)
-    }
-
-    fn error(&self, problem: &str) -> Error {
-        Error::Setup(format!("configuration: the [[index]] {:?} {problem}", self.name))
+        Self { interval_seconds: 600, empty_tenant_seconds: 3600 }
     }
 }
 
@@ -341,6 +248,8 @@ impl Config {
             problem
         } else if self.pages.ttl_seconds == 0 || self.pages.max_queries == 0 || self.pages.timeout_seconds == 0 {
             "pages.ttl_seconds, pages.max_queries and pages.timeout_seconds must be at least 1"
+        } else if self.drift.empty_tenant_seconds == 0 {
+            "drift.empty_tenant_seconds must be at least 1"
         } else {
             return Ok(());
         };
@@ -353,7 +262,7 @@ pub(crate) fn read_password(file: &Path) -> Result<String> {
     Ok(text.trim_end_matches(['\r', '\n']).into())
 }
 
-fn is_plain_name(name: &str) -> bool {
+pub(crate) fn is_plain_name(name: &str) -> bool {
     (1..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
 }
 
@@ -401,6 +310,11 @@ mod tests {
             ("mysql = 'mysql://a:hunter2@b'", "mysql"),
             ("[[index]]\nname = 'a'\ntable = 't'", "tenant_column"),
             ("[[index]]\nname = 'a'\ntable = 't'\nsingle_tenant = true\ntimezone = 'Beijing'", "`timezone`"),
+            ("[[index]]\nname = 'a'\ntable = 't'\ntenant_from_name = true", "one `*`"),
+            ("[[index]]\nname = 'a'\ntable = 'a.b.c'\nsingle_tenant = true", "backticks"),
+            ("[[index]]\nname = 'a'\ntable = 't'\nsingle_tenant = true\njson_column = false", "`columns`"),
+            ("[[index]]\nname = 'a'\ntable = 't'\nsingle_tenant = true\njson_column = true", "json_column"),
+            ("[[index]]\nname = 'a'\ntable = 't'\nsingle_tenant = true\nid_column = []", "id_column"),
             ("[http]\nlisten = '0.0.0.0:1'", "http.token"),
             ("[http]\nsigning_key = 'hunter2'", "32 characters"),
             ("[http]\nsigning_key = 'hunter2", "line 2"),
@@ -418,6 +332,6 @@ mod tests {
 
     #[test]
     fn the_example_file_is_valid() {
-        assert_eq!(parse(include_str!("../deploy/facetsync.toml"), &[]).unwrap().indexes.len(), 1);
+        assert_eq!(parse(include_str!("../../deploy/facetsync.toml"), &[]).unwrap().indexes.len(), 1);
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::QueryBuilder;
 
 use super::lease::{Lease, lost};
-use crate::config::SourceKind;
+use crate::config::{IndexConfig, SourceKind};
 use crate::error::{Error, Result};
 use crate::model::position::Position;
 use crate::model::repair::PendingRepair;
@@ -50,6 +50,11 @@ impl Checkpoint {
         Ok(serde_json::from_value(json).unwrap_or_default())
     }
 
+    /// Whether the index has been built under these settings.
+    pub fn has_built(&self, index: &IndexConfig) -> bool {
+        self.indexes.get(&index.name).is_some_and(|saved| saved.built && saved.settings == index.fingerprint())
+    }
+
     pub async fn save(&self, lease: &Lease) -> Result<()> {
         let json = to_json(self);
         let upsert = sqlx::query(
@@ -70,6 +75,20 @@ pub async fn load_versions(db: &Db, index: &str, after: Option<&Tenant>) -> Resu
         "SELECT tenant, version FROM facetsync_tenants WHERE {of_index} AND {onwards} ORDER BY tenant LIMIT 4000"
     );
     Ok(db.select(sql).await?.iter().map(|row| (Tenant::from_escaped(&row.text(0)), row.number(1))).collect())
+}
+
+/// A later leader may need those rows, so this is fenced.
+pub async fn delete_versions(lease: &Lease, index: &str, tenants: &[Tenant]) -> Result<()> {
+    let prefix = binary(&lease.db.prefix);
+    let listed: Vec<_> = tenants.iter().map(|tenant| binary(tenant.escaped())).collect();
+    let sql = format!(
+        "DELETE FROM facetsync_tenants WHERE prefix = {prefix} AND index_name = {} AND tenant IN ({}) \
+         AND EXISTS (SELECT 1 FROM facetsync_leases WHERE prefix = {prefix} AND epoch = {})",
+        binary(index),
+        listed.join(","),
+        lease.epoch
+    );
+    lease.db.select(sql).await.map(drop)
 }
 
 /// Needs no fence: versions only rise, and each was really written.

@@ -65,13 +65,14 @@ impl LeaseRow {
         );
         let update = update.bind(holder).bind(epoch).bind(self.now + LEASE.as_micros() as u64);
         let done = db.execute(update.bind(&db.prefix).bind(self.epoch).bind(self.expires_at)).await?;
-        Ok((done.rows_affected() == 1).then(|| Lease { db: db.clone(), epoch }))
+        Ok((done.rows_affected() == 1).then(|| Lease { db: db.clone(), source: self.source.clone(), epoch }))
     }
 }
 
 #[derive(Clone)]
 pub struct Lease {
     pub(super) db: Db,
+    pub(super) source: String,
     pub epoch: u64,
 }
 
@@ -98,6 +99,16 @@ impl Lease {
     /// the binlog, though, so once this write returns, everything logged before it is visible.
     pub async fn mark(&self) -> Result<u64> {
         self.update(&format!("marker = LAST_INSERT_ID(GREATEST(marker + 1, {NOW}))")).await
+    }
+
+    /// Returns once `SELECT` sees all that the server which rows are read from had logged before the call.
+    ///
+    /// It writes no marker, so it erases no evidence of what the last leader did.
+    pub async fn make_visible(&self) -> Result<()> {
+        match &self.db.replica {
+            Some(replica) => self.wait_for_next_write(replica).await,
+            None => self.renew().await,
+        }
     }
 
     /// Lets a standby start at once.

@@ -3,4 +3,5 @@
 pub mod checkpoint;
 pub mod lease;
 pub mod origin;
+pub mod replica;
 pub mod requests;

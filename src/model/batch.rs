@@ -85,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_moving_row_leaves_before_it_joins() {
-        let row = Some(Arc::new(Row::new("1".into(), 1.0, Document::null(), &[])));
+        let row = Some(Arc::new(Row::new("1".into(), 1.0, Document::null(), &[], &Default::default())));
         let joins = (Tenant::named("b"), vec![Delta { id: "1".into(), old: None, new: row.clone() }]);
         let leaves = (Tenant::named("a"), vec![Delta { id: "1".into(), old: row, new: None }]);
         let order: Vec<Vec<_>> = phases(vec![joins, leaves])

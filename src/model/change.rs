@@ -3,8 +3,8 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::HashSet;
 use super::row::{Id, Record, RowKey, Tenant};
+use super::{HashSet, Text};
 
 /// One change to one row of a tenant.
 #[derive(Debug)]
@@ -14,6 +14,23 @@ pub enum Change {
     Gone(Id),
     /// The row has changed somehow, and must be read again.
     Reread(Id),
+    InTable(Box<TableChange>),
+}
+
+/// A change in one of an index's tables. The row may be in another one too.
+#[derive(Debug)]
+pub struct TableChange {
+    label: Text,
+    change: Change,
+}
+
+/// The rows that have a value in a private field have changed, and the log does not name them.
+#[derive(Clone, Debug)]
+pub struct Reached {
+    pub field: Text,
+    pub value: Text,
+    /// Nothing if they may be any tenant's.
+    pub tenant: Option<Tenant>,
 }
 
 /// One tenant's changes, oldest first.
@@ -37,7 +54,7 @@ impl Changes {
     pub fn push(&mut self, tenant: Tenant, change: Change, weight: usize) {
         let of_tenant = self.by_tenant.entry(tenant).or_default();
         of_tenant.weight += weight;
-        if matches!(change, Change::Known(_)) {
+        if matches!(change.bare(), Change::Known(_)) {
             of_tenant.known_weight += weight;
         }
         of_tenant.changes.push(change);
@@ -62,24 +79,46 @@ impl Changes {
             of_tenant.known_weight += later.known_weight;
         }
     }
-
-    pub fn keys(&self) -> impl Iterator<Item = RowKey> {
-        self.by_tenant.iter().flat_map(|(tenant, of_tenant)| {
-            of_tenant.changes.iter().map(|change| RowKey { tenant: tenant.clone(), id: change.id().clone() })
-        })
-    }
 }
 
 impl Change {
+    /// `table` is nothing where a row can be in one table only.
+    pub fn in_table(self, table: Option<&Text>) -> Self {
+        match table {
+            Some(label) => Self::InTable(Box::new(TableChange { label: label.clone(), change: self })),
+            None => self,
+        }
+    }
+
+    /// Undoes [`Self::in_table`].
+    pub fn into_parts(self) -> (Option<Text>, Self) {
+        match self {
+            Self::InTable(inner) => (Some(inner.label), inner.change),
+            bare => (None, bare),
+        }
+    }
+
+    /// The change, whichever table it happened in.
+    pub fn bare(&self) -> &Self {
+        match self {
+            Self::InTable(inner) => &inner.change,
+            bare => bare,
+        }
+    }
+
     pub fn id(&self) -> &Id {
         match self {
             Self::Known(record) => &record.key.id,
             Self::Gone(id) | Self::Reread(id) => id,
+            Self::InTable(_) => self.bare().id(),
         }
     }
 
-    /// Keeps only the id, so that the row is read again.
+    /// Keeps only the id and the table, so that the row is read again.
     pub fn distrust(&mut self) {
-        *self = Self::Reread(self.id().clone());
+        match self {
+            Self::InTable(inner) => inner.change.distrust(),
+            bare => *bare = Self::Reread(bare.id().clone()),
+        }
     }
 }

@@ -23,9 +23,14 @@ pub const MAX_DEPTH: usize = 64;
 pub struct FieldRules {
     pub unindexed: Vec<Pattern>,
     pub excluded: Vec<Pattern>,
+    #[serde(default)]
+    pub query_only: Vec<Pattern>,
     /// The fields of indexed columns. A document's own member of such a name is stored, but not searchable.
     #[serde(default)]
     pub reserved: Vec<Text>,
+    /// Columns may come and go, so the same holds for every member whose name starts with `@`.
+    #[serde(default)]
+    pub reserves_all: bool,
 }
 
 impl FieldRules {
@@ -37,11 +42,19 @@ impl FieldRules {
         any_matches(&self.excluded, field)
     }
 
+    pub fn is_query_only(&self, field: &str) -> bool {
+        any_matches(&self.query_only, field)
+    }
+
     pub fn is_searchable(&self, field: &str) -> bool {
         !self.is_unindexed(field) && !self.is_excluded(field)
     }
 
     pub fn is_reserved(&self, field: &str) -> bool {
+        field.starts_with('@') && (self.reserves_all || self.is_column(field))
+    }
+
+    pub fn is_column(&self, field: &str) -> bool {
         self.reserved.iter().any(|reserved| reserved == field)
     }
 }
@@ -322,10 +335,10 @@ mod tests {
 
     fn read(json: &str, rules: &FieldRules) -> (String, Vec<String>) {
         let mut document = Document::from_text(json.as_bytes(), rules).unwrap();
-        document.terms.seal();
+        document.terms.seal(rules);
         let mut of_copy = Terms::default();
         read_copy(&document.json, rules, &mut of_copy);
-        of_copy.seal();
+        of_copy.seal(rules);
         assert!(of_copy.iter().eq(document.terms.iter()));
         let terms = document.terms.iter().map(|(field, value)| format!("{field}={value}")).collect();
         (String::from_utf8(document.json).unwrap(), terms)

@@ -2,6 +2,7 @@
 
 pub mod batch;
 pub mod change;
+pub mod column_type;
 pub mod diff;
 pub mod document;
 pub mod json;
@@ -9,7 +10,9 @@ pub mod pattern;
 pub mod position;
 pub mod repair;
 pub mod row;
+pub mod schema;
 pub mod sketch;
+pub mod table_name;
 pub mod terms;
 pub mod text;
 pub mod upload;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::row::Tenant;
 
 /// Past this, one pass over the table costs less than a pass for each tenant.
-const MAX_TENANTS: usize = 100;
+pub const MAX_TENANTS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -56,6 +56,16 @@ fn first_distinct(tenants: impl IntoIterator<Item = Tenant>, at_most: usize) -> 
         }
     }
     distinct
+}
+
+/// Some of a pattern's tables cannot be followed. The others are, so only these tenants are concerned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableTrouble {
+    /// That of the first such table.
+    pub problem: String,
+    pub stale: Scope,
+    /// Those whose rows are missing, and not only late.
+    pub left_out: Option<Scope>,
 }
 
 /// Why a repair is needed.

@@ -1,24 +1,27 @@
 //! A row as the index holds it, and the changes that sources report.
 
-use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::document::{Document, FieldRules, Flaw, read_copy};
 use super::terms::{TermSink, Terms};
-use super::upload::UPLOAD_FIELD;
-use super::value::{ValueRules, write_code_point_key};
 use super::{HashMap, Text, to_json};
 
 pub type Id = Text;
 
 pub const MAX_TENANT_BYTES: usize = 512;
 pub const SINGLE_TENANT: &str = "default";
-/// The one field of a note.
+/// A field of every note.
 pub const REASON: &str = "reason";
+/// The other field of a note on a row that is in several tables.
+pub const TABLES: &str = "tables";
+/// A private field with the label of the table that holds a row, where it could be in any of several.
+pub const HOLDER: &str = "  table";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
@@ -46,7 +49,7 @@ impl Tenant {
     pub fn from_escaped(escaped: &str) -> Self {
         match escaped {
             Self::NOTES => Self::SkippedRows,
-            _ => Self::named(&percent_decode_str(escaped).decode_utf8_lossy()),
+            _ => Self::Named(unescape(escaped)),
         }
     }
 }
@@ -86,7 +89,7 @@ impl TenantRef {
     }
 }
 
-/// Makes a tenant or a field safe as one part of a key.
+/// Makes a tenant or a field safe as one part of a key, and a value as one part of an id.
 pub fn escape(part: &str) -> Text {
     let mut escaped = Text::default();
     for c in part.chars() {
@@ -101,74 +104,9 @@ pub fn escape(part: &str) -> Text {
     escaped
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum IdKind {
-    Signed,
-    Unsigned,
-    #[default]
-    Text,
-}
-
-impl IdKind {
-    /// A number that orders integer ids by size.
-    fn rank(self, id: &str) -> Option<u64> {
-        match self {
-            Self::Signed => id.parse::<i64>().ok().map(|id| id.cast_unsigned() ^ (1 << 63)),
-            Self::Unsigned => id.parse().ok(),
-            Self::Text => None,
-        }
-    }
-
-    /// Integers compare by size, and text by code point.
-    pub fn compare(self, a: &str, b: &str) -> Ordering {
-        self.rank(a).zip(self.rank(b)).map_or_else(|| a.cmp(b), |(a, b)| a.cmp(&b))
-    }
-
-    /// Appends bytes that sort as the ids do.
-    pub fn write_sort_key(self, id: &str, key: &mut Vec<u8>) {
-        match self.rank(id) {
-            Some(rank) => key.extend(rank.to_be_bytes()),
-            None => write_code_point_key(id, key),
-        }
-    }
-}
-
-/// What it takes to read an index back. It is stored in Redis, so that readers need no MySQL.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct IndexSchema {
-    pub ids: IdKind,
-    pub has_order_column: bool,
-    pub has_columns: bool,
-    pub fields: FieldRules,
-    /// The fields of the indexed columns that hold numbers.
-    #[serde(default)]
-    pub number_columns: Vec<Text>,
-    /// That of the `upload_column`.
-    #[serde(default)]
-    pub upload_field: Option<Text>,
-    #[serde(default)]
-    pub values: ValueRules,
-    /// Whether commits are noted in the change log. Those of release 0.1 were not.
-    #[serde(default)]
-    pub has_change_log: bool,
-}
-
-impl IndexSchema {
-    /// The order value of a row where there is no order column.
-    pub fn implied_score(&self, id: &str) -> f64 {
-        if self.ids == IdKind::Text { 0.0 } else { id.parse().unwrap_or(0.0) }
-    }
-
-    /// The field that a name in a query stands for.
-    pub fn resolve<'a>(&'a self, name: &'a str) -> &'a str {
-        self.upload_field.as_deref().filter(|_| name == UPLOAD_FIELD).unwrap_or(name)
-    }
-
-    /// The fields of the indexed columns whose values are stored.
-    pub fn column_fields(&self) -> impl Iterator<Item = &Text> {
-        self.fields.reserved.iter().filter(|field| self.fields.is_searchable(field))
-    }
+/// Undoes [`escape`].
+pub fn unescape(part: &str) -> Text {
+    percent_decode_str(part).decode_utf8_lossy().into()
 }
 
 /// The stored parts of a row that a reply shows.
@@ -222,12 +160,12 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(id: Id, score: f64, document: Document, columns: &[(Text, Text)]) -> Self {
+    pub fn new(id: Id, score: f64, document: Document, columns: &[(Text, Text)], rules: &FieldRules) -> Self {
         let Document { json, mut terms } = document;
         for (field, value) in columns {
             terms.push(field, value);
         }
-        terms.seal();
+        terms.seal(rules);
         let columns = if columns.is_empty() { Vec::new() } else { to_json(&columns).into_bytes() };
         Self { id, score, json, columns, terms }
     }
@@ -236,7 +174,7 @@ impl Row {
     pub fn from_copy(id: Id, copy: RowCopy, rules: &FieldRules) -> Self {
         let mut terms = Terms::with_capacity(copy.json.len());
         copy.read_terms(rules, &mut terms);
-        terms.seal();
+        terms.seal(rules);
         Self { id, score: copy.score, json: copy.json, columns: copy.columns, terms }
     }
 
@@ -256,6 +194,7 @@ pub enum Note {
     NoTenant,
     LongTenant,
     Document(Flaw),
+    InSeveralTables,
 }
 
 impl Note {
@@ -267,14 +206,20 @@ impl Note {
             Self::Document(Flaw::TooLarge) => "too_large",
             Self::Document(Flaw::TooManyValues) => "too_many_values",
             Self::Document(Flaw::TooDeep) => "too_deep",
+            Self::InSeveralTables => "in_several_tables",
         }
     }
 
-    pub fn row(self, key: &RowKey, foreign_keys: &[(Text, Text)]) -> Arc<Row> {
-        let json = format!(r#"{{"{REASON}":"{}"}}"#, self.reason()).into_bytes();
-        let document = Document::from_json(&json, &FieldRules::default()).expect("a note is an object");
-        Arc::new(Row::new(key.note_id(), 0.0, document, foreign_keys))
+    /// `private_fields` are the row's foreign keys and its holder.
+    pub fn row(self, key: &RowKey, private_fields: &[(Text, Text)]) -> Arc<Row> {
+        note_row(key, &json!({REASON: self.reason()}), private_fields)
     }
+}
+
+fn note_row(key: &RowKey, document: &Value, private_fields: &[(Text, Text)]) -> Arc<Row> {
+    let rules = &FieldRules::default();
+    let document = Document::read(document, 0, rules).expect("a note is a small object");
+    Arc::new(Row::new(key.note_id(), 0.0, document, private_fields, rules))
 }
 
 /// What identifies a row of the table. One without a usable tenant is filed under [`Tenant::SkippedRows`].
@@ -313,6 +258,24 @@ pub struct Record {
 impl Record {
     pub fn gone(key: RowKey) -> Self {
         Self { key, row: None, note: None }
+    }
+
+    /// One record for what several tables say about a key. The first table that has the row wins, and a note names all.
+    pub fn merged(key: &RowKey, mut records: Vec<Self>) -> Self {
+        records.retain(|record| record.entries().next().is_some());
+        if records.len() < 2 {
+            return records.pop().unwrap_or_else(|| Self::gone(key.clone()));
+        }
+        records.sort_by(|a, b| a.holders().cmp(&b.holders()));
+        let tables: Vec<Text> = records.iter().flat_map(Self::holders).map(Text::from).collect();
+        let holders: Vec<_> = tables.iter().map(|table| (HOLDER.into(), table.clone())).collect();
+        let note = note_row(key, &json!({REASON: Note::InSeveralTables.reason(), TABLES: tables}), &holders);
+        Self { note: Some(note), ..records.swap_remove(0) }
+    }
+
+    /// The labels of the tables that have the row, where it could be in several.
+    pub fn holders(&self) -> BTreeSet<&str> {
+        self.entries().flat_map(|(_, row)| row.terms.values(HOLDER)).collect()
     }
 
     /// The row and the note, each with the tenant whose keys hold it.
@@ -365,12 +328,5 @@ mod tests {
             let key = RowKey { tenant, id: "x:1".into() };
             assert_eq!(RowKey::of_entry(&Tenant::SkippedRows, &key.note_id()), key);
         }
-    }
-
-    #[test]
-    fn ranks_keep_the_order_of_signed_ids() {
-        let ids = ["-9223372036854775808", "-1", "0", "10"];
-        let ranks = ids.map(|id| IdKind::Signed.rank(id).unwrap());
-        assert!(ranks.is_sorted());
     }
 }

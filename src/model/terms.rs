@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 
-/// Starts the name of a field that holds a foreign key, so that a cascade can find its rows.
+use super::document::FieldRules;
+
+/// Starts the name of a field that holds a foreign key or a row's table, so that a cascade can find its rows.
 /// Real names are trimmed, so none starts with it.
 pub const FOREIGN_KEY_MARK: char = ' ';
 
@@ -19,22 +21,28 @@ pub trait TermSink {
     fn clear(&mut self);
 }
 
-/// A set of terms in two allocations, whatever their number.
+/// A set of terms in a few allocations, whatever their number.
 #[derive(Clone, Debug, Default)]
 pub struct Terms {
     text: String,
     /// Where each field starts, where its value starts, and where that ends.
     spans: Vec<[u32; 3]>,
+    /// Those of `query_only_fields`. They have no sets, so only [`Self::queryable`] gives them.
+    query_only: Vec<[u32; 3]>,
 }
 
 impl Terms {
     pub fn with_capacity(bytes: usize) -> Self {
-        Self { text: String::with_capacity(bytes), spans: Vec::with_capacity(16) }
+        Self { text: String::with_capacity(bytes), spans: Vec::with_capacity(16), query_only: Vec::new() }
     }
 
     /// Call it after the last term has been pushed.
-    pub fn seal(&mut self) {
+    pub fn seal(&mut self, rules: &FieldRules) {
         let text = &self.text;
+        if !rules.query_only.is_empty() {
+            let has_no_sets = |field: &str| !field.starts_with(FOREIGN_KEY_MARK) && rules.is_query_only(field);
+            self.query_only = self.spans.extract_if(.., |span| has_no_sets(term(text, span).0)).collect();
+        }
         self.spans.sort_unstable_by(|a, b| order(term(text, a), term(text, b)));
         self.spans.dedup_by(|a, b| term(text, a) == term(text, b));
     }
@@ -45,6 +53,11 @@ impl Terms {
 
     pub fn iter(&self) -> impl Iterator<Item = Term<'_>> {
         self.spans.iter().map(|span| term(&self.text, span))
+    }
+
+    /// One may come twice.
+    pub fn queryable(&self) -> impl Iterator<Item = Term<'_>> {
+        self.iter().chain(self.query_only.iter().map(|span| term(&self.text, span)))
     }
 
     pub fn values<'a>(&'a self, field: &'a str) -> impl Iterator<Item = &'a str> {

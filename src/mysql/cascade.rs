@@ -3,17 +3,12 @@
 
 use serde::Serialize;
 
-use super::column::{Column, Kind, columns_of, place_of};
-use super::db::{Db, identifier, string};
+use super::column::{Column, Kind, columns_of, is_table, place_of};
+use super::db::Db;
 use super::table::Table;
 use crate::error::{Error, Result};
 use crate::model::HashMap;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct TableName {
-    pub schema: String,
-    pub table: String,
-}
+use crate::model::table_name::TableName;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 enum Action {
@@ -57,12 +52,6 @@ pub enum Reach {
     Unknown,
 }
 
-impl TableName {
-    pub fn to_lowercase(&self) -> Self {
-        Self { schema: self.schema.to_lowercase(), table: self.table.to_lowercase() }
-    }
-}
-
 impl ForeignKey {
     pub fn deletes_children(&self) -> bool {
         self.on_delete == Action::Delete
@@ -72,7 +61,7 @@ impl ForeignKey {
 impl Cascade {
     /// Whether an update gives our rows new ids, which only a reconcile finds.
     pub fn changes_ids_of(&self, table: &Table) -> bool {
-        self.path[0].columns.contains(&table.columns[table.id].name)
+        table.identifying_columns().any(|column| self.path[0].columns.contains(&column.name))
     }
 
     pub fn includes_tenant_of(&self, table: &Table) -> bool {
@@ -96,8 +85,8 @@ impl Cascade {
 }
 
 pub async fn load(db: &Db, table: &Table) -> Result<Vec<Cascade>> {
-    let ours = TableName { schema: db.schema().into(), table: table.config.table.clone() };
-    let used: Vec<_> = table.cells().into_iter().chain([table.id]).map(|place| &table.columns[place].name).collect();
+    let ours = table.name.clone();
+    let used: Vec<_> = table.used_places().map(|place| &table.columns[place].name).collect();
     let mut keys: HashMap<TableName, Vec<ForeignKey>> = HashMap::default();
     let (mut cascades, mut cyclic) = (Vec::<Cascade>::new(), Vec::new());
     let mut open: Vec<Option<Cascade>> = vec![None];
@@ -126,7 +115,7 @@ pub async fn load(db: &Db, table: &Table) -> Result<Vec<Cascade>> {
             let ancestor_columns = readable_columns(db, &key.parent).await?;
             let reach = reach(table, &path, &ancestor_columns);
             let ancestor_is_versioned =
-                db.is_mariadb && definition(db, &key.parent).await?.contains("WITH SYSTEM VERSIONING");
+                db.is_mariadb && db.create_statement(&key.parent).await?.contains("WITH SYSTEM VERSIONING");
             let cascade = Cascade {
                 path,
                 ancestor_columns,
@@ -166,7 +155,7 @@ fn reach(table: &Table, path: &[ForeignKey], ancestor_columns: &[Column]) -> Rea
     let is_tenant = |reach: &Reach| !matches!(reach, Reach::ForeignKey { column, .. } if table.tenant != Some(*column));
     // Such a key can bring rows back, and Redis knows nothing of those.
     let revives = |name: &String| {
-        table.config.soft_delete_column.as_ref().is_some_and(|column| column.eq_ignore_ascii_case(name))
+        table.settings.config.soft_delete_column.as_ref().is_some_and(|column| column.eq_ignore_ascii_case(name))
     };
     if path[0].columns.iter().any(revives) {
         return Reach::Unknown;
@@ -175,29 +164,18 @@ fn reach(table: &Table, path: &[ForeignKey], ancestor_columns: &[Column]) -> Rea
 }
 
 async fn readable_columns(db: &Db, name: &TableName) -> Result<Vec<Column>> {
-    let TableName { schema, table } = name;
-    Some(columns_of(db, schema, table).await?).filter(|columns| !columns.is_empty()).ok_or_else(|| {
-        Error::Setup(format!(
-            "`{schema}`.`{table}` cascades into an indexed table, but cannot be read; GRANT SELECT on it"
-        ))
-    })
-}
-
-/// `SHOW CREATE TABLE` needs no more than SELECT on the table, which is not so for all of `information_schema`.
-async fn definition(db: &Db, name: &TableName) -> Result<String> {
-    let sql = format!("SHOW CREATE TABLE {}.{}", identifier(&name.schema), identifier(&name.table));
-    Ok(db.select_one(sql).await?.text(1))
+    let unreadable =
+        || Error::Setup(format!("{name} cascades into an indexed table, but cannot be read; GRANT SELECT on it"));
+    Some(columns_of(db, name).await?).filter(|columns| !columns.is_empty()).ok_or_else(unreadable)
 }
 
 async fn foreign_keys(db: &Db, name: &TableName) -> Result<Vec<ForeignKey>> {
-    let TableName { schema, table } = name;
-    let definition = definition(db, name).await?;
+    let definition = db.create_statement(name).await?;
     let sql = format!(
         "SELECT constraint_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name \
-         FROM information_schema.key_column_usage WHERE table_schema = {} AND table_name = {} \
+         FROM information_schema.key_column_usage WHERE {} \
          AND referenced_table_name IS NOT NULL ORDER BY constraint_name, ordinal_position",
-        string(schema),
-        string(table)
+        is_table(name)
     );
     let rows = if definition.contains("FOREIGN KEY") { db.select(sql).await? } else { Vec::new() };
     let key = |parts: &[super::db::TextRow]| {
@@ -213,7 +191,7 @@ async fn foreign_keys(db: &Db, name: &TableName) -> Result<Vec<ForeignKey>> {
         };
         ForeignKey {
             columns: parts.iter().map(|part| part.text(1)).collect(),
-            parent: TableName { schema: parts[0].text(2), table: parts[0].text(3) },
+            parent: TableName::new(&db.as_stored(&parts[0].text(2)), &db.as_stored(&parts[0].text(3))),
             parent_columns: parts.iter().map(|part| part.text(4)).collect(),
             on_delete: action("DELETE", Action::Delete),
             on_update: action("UPDATE", Action::Update),

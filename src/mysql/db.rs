@@ -1,15 +1,20 @@
 //! A pool of connections on which nothing waits for ever.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use parking_lot::Mutex;
 use sqlx::mysql::{MySqlPoolOptions, MySqlQueryResult, MySqlRow};
 use sqlx::pool::PoolConnection;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Execute, Executor, MySql, MySqlConnection, MySqlPool, Row};
 
+use super::charset::Charset;
 use super::url::MySqlUrl;
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::model::HashMap;
+use crate::model::table_name::TableName;
 use crate::mysql::error::{MySqlError, mysql_code};
 
 pub const WORKER_TABLES: [&str; 5] =
@@ -31,19 +36,38 @@ pub struct Db {
     pub prefix: String,
     pub is_mariadb: bool,
     pub version: [u32; 2],
+    /// Whether it takes the names of tables and databases in any case.
+    pub ignores_case: bool,
+    /// By name.
+    pub(super) charsets: Arc<Mutex<HashMap<String, Arc<Charset>>>>,
+    pub replica: Option<Arc<Db>>,
 }
 
 impl Db {
+    /// To the primary, and to its replica if one is configured.
     pub async fn connect(config: &Config) -> Result<Self> {
-        let url = MySqlUrl::new(&config.mysql)?;
+        let mut db = Self::connect_primary(config).await?;
+        if let Some(url) = MySqlUrl::of_replica(&config.mysql, &db.url)? {
+            let replica = Self::open(url, &db.prefix).await;
+            db.replica = Some(replica.map_err(|error| Error::Setup(format!("mysql.replica_url: {error}")))?.into());
+        }
+        Ok(db)
+    }
+
+    pub async fn connect_primary(config: &Config) -> Result<Self> {
+        Self::open(MySqlUrl::new(&config.mysql)?, &config.redis.prefix).await
+    }
+
+    async fn open(url: MySqlUrl, prefix: &str) -> Result<Self> {
         let options = url.for_queries();
         // The pool would retry a refused connection and report only a time-out.
-        let version: String = within(CONNECT_TIMEOUT, async {
+        let about = within(CONNECT_TIMEOUT, async {
             let mut first = options.connect().await?;
-            let version = first.fetch_one("SELECT VERSION()").await?.try_get_unchecked(0)?;
-            first.close().await.map(|()| version)
+            let about = first.fetch_one("SELECT VERSION(), @@lower_case_table_names").await?;
+            first.close().await.map(|()| TextRow(about))
         })
         .await?;
+        let version = about.text(0);
         let is_mariadb = version.contains("MariaDB");
         let mut numbers = version.split('.').map(|part| part.parse().unwrap_or(0));
         let numbers = [(); 2].map(|()| numbers.next().unwrap_or(0));
@@ -52,13 +76,37 @@ impl Db {
                 "MySQL {version} is not supported; use MySQL 5.7 or MariaDB 10.5 or later"
             )));
         }
-        let pool = open_pool(&url, is_mariadb, CONNECTIONS);
-        Ok(Self { pool, url, prefix: config.redis.prefix.clone(), is_mariadb, version: numbers })
+        Ok(Self {
+            pool: open_pool(&url, is_mariadb, CONNECTIONS),
+            url,
+            prefix: prefix.into(),
+            is_mariadb,
+            version: numbers,
+            ignores_case: about.number(1) != 0,
+            charsets: Arc::default(),
+            replica: None,
+        })
     }
 
-    /// The same server through a pool of its own, so that its user never waits for anybody else's connections.
+    /// The same servers through pools of their own, so that their user never waits for anybody else's connections.
     pub fn with_own_pool(&self, connections: u32) -> Self {
-        Self { pool: open_pool(&self.url, self.is_mariadb, connections), ..self.clone() }
+        let replica = self.replica.as_ref().map(|replica| replica.with_own_pool(connections).into());
+        Self { pool: open_pool(&self.url, self.is_mariadb, connections), replica, ..self.clone() }
+    }
+
+    /// The server that the indexed tables and their changes are read from.
+    pub fn source(&self) -> &Self {
+        self.replica.as_deref().unwrap_or(self)
+    }
+
+    /// The name of a table or a database in the one spelling by which we know it.
+    pub fn as_stored(&self, name: &str) -> String {
+        if self.ignores_case { name.to_lowercase() } else { name.into() }
+    }
+
+    /// `SHOW CREATE TABLE` needs no more than SELECT on the table, which is not so for all of `information_schema`.
+    pub async fn create_statement(&self, name: &TableName) -> Result<String> {
+        Ok(self.select_one(format!("SHOW CREATE TABLE {name}")).await?.text(1))
     }
 
     pub fn schema(&self) -> &str {
@@ -132,14 +180,6 @@ impl Db {
             };
         }
         Ok(())
-    }
-
-    /// Applies the embedded `migrations/`.
-    pub async fn migrate(&self) -> Result<()> {
-        let migrated = sqlx::migrate!().run(&self.pool).await;
-        migrated.map_err(|error| {
-            Error::Setup(format!("cannot migrate MySQL: {error}; the user needs CREATE on the database"))
-        })
     }
 }
 

@@ -1,12 +1,13 @@
 //! What a source hands over: the binlog and the outbox speak this one language.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::outbox::Receipt;
-use crate::model::Text;
-use crate::model::change::Changes;
+use crate::model::change::{Changes, Reached};
 use crate::model::position::Position;
-use crate::model::repair::{Cause, PendingRepair};
+use crate::model::repair::{Cause, PendingRepair, Scope};
+use crate::model::table_name::TableName;
 
 /// How much a source reads for one batch: about a thousand rows of ten cells.
 pub const BATCH_BYTES: usize = 256 << 10;
@@ -34,6 +35,8 @@ pub struct Feed {
     pub bytes: usize,
     /// More is on its way: the feed ends inside a transaction, or with a full page of the outbox.
     pub is_open: bool,
+    /// It ends the feed. The user may now see other tables than before.
+    pub has_new_grants: bool,
     /// Where to resume once Redis holds the feed.
     pub position: Option<Position>,
     pub receipt: Option<Receipt>,
@@ -43,11 +46,10 @@ pub struct Feed {
 #[derive(Debug, Default)]
 pub struct IndexFeed {
     pub changes: Changes,
-    /// The rows with these values in these foreign-key fields were reached by a cascade.
-    pub cascades: Vec<(Text, Text)>,
+    pub cascades: Vec<Reached>,
     pub repair: Option<PendingRepair>,
-    /// It ends the feed. The table must be loaded again before the next one is read.
-    pub table_event: Option<TableEvent>,
+    /// They end the feed. These tables of the index must be loaded again before the next one is read.
+    pub table_events: BTreeMap<TableName, TableEvent>,
 }
 
 /// Something that has happened to an index's table, or to one that cascades into it.
@@ -57,6 +59,8 @@ pub enum TableEvent {
     Reopened,
     /// It was altered in a way that leaves our columns and their cells alone.
     Altered,
+    /// It has been made, and has no rows yet.
+    Created,
     /// Our cells are as they were, but their columns may have other places now.
     ColumnsMoved,
     /// Our cells may have changed.
@@ -89,10 +93,15 @@ impl Feed {
 
 impl IndexFeed {
     pub fn repair_all(&mut self, cause: Cause) {
-        PendingRepair::of_index(cause).merge_into(&mut self.repair);
+        self.repair(Scope::All, cause);
     }
 
-    pub fn note_table_event(&mut self, event: TableEvent) {
-        self.table_event = self.table_event.max(Some(event));
+    pub fn repair(&mut self, scope: Scope, cause: Cause) {
+        PendingRepair { scope, cause }.merge_into(&mut self.repair);
+    }
+
+    pub fn note_table_event(&mut self, table: &TableName, event: TableEvent) {
+        let worst = self.table_events.entry(table.clone()).or_insert(event);
+        *worst = event.max(*worst);
     }
 }

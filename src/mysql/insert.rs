@@ -3,7 +3,7 @@
 use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
-use super::column::{Column, Kind, place_of};
+use super::column::{Column, Kind, is_table, place_of};
 use super::db::{identifier, string};
 use super::error::{MySqlError, mysql_code};
 use super::uploads::TenantUploads;
@@ -29,23 +29,18 @@ enum UuidForm {
 
 impl Insertion {
     /// `values` are for the table's other columns.
-    pub async fn prepare(
-        uploads: &mut TenantUploads,
-        tenant: &str,
-        upload: &str,
-        values: &[(String, String)],
-    ) -> Result<Self> {
+    pub async fn prepare(uploads: &mut TenantUploads, upload: &str, values: &[(String, String)]) -> Result<Self> {
         let made_id = uuid_form(uploads).await?;
         let table = &uploads.table;
-        let mut cells = vec![(&table.columns[table.json], "?".to_owned())];
+        let mut cells = vec![(uploads.json_column(), "?".to_owned())];
         if let Some(form) = made_id {
             cells.push((
-                &table.columns[table.id],
+                &table.columns[table.ids[0]],
                 if matches!(form, UuidForm::Bytes) { "UNHEX(?)" } else { "?" }.into(),
             ));
         }
         if let Some(column) = table.tenant.map(|place| &table.columns[place]) {
-            cells.push((column, literal(column, tenant)));
+            cells.push((column, literal(column, &uploads.tenant)));
         }
         if let Some(column) = table.upload_column() {
             require_an_exact_fit(column, "upload", upload)?;
@@ -53,7 +48,8 @@ impl Insertion {
         }
         for (name, value) in values {
             let column = place_of(&table.columns, name).map(|place| &table.columns[place]);
-            let Some(column) = column.filter(|column| cells.iter().all(|(filled, _)| filled != column)) else {
+            let Some(column) = column.filter(|column| cells.iter().all(|(filled, _)| filled.name != column.name))
+            else {
                 let message = format!("the table has no column {name:?} that is left to `set`");
                 return Err(Refusal::new("invalid_query", message).into());
             };
@@ -61,7 +57,7 @@ impl Insertion {
         }
         let names: Vec<_> = cells.iter().map(|(column, _)| identifier(&column.name)).collect();
         let row: Vec<_> = cells.into_iter().map(|(_, value)| value).collect();
-        let head = format!("INSERT INTO {} ({}) VALUES ", identifier(&table.config.table), names.join(", "));
+        let head = format!("INSERT INTO {} ({}) VALUES ", table.name, names.join(", "));
         Ok(Self { head, row: format!("({})", row.join(", ")), made_id })
     }
 
@@ -83,18 +79,19 @@ impl Insertion {
 
 /// Nothing if MySQL makes the ids, or if no UUID fits their column.
 async fn uuid_form(uploads: &mut TenantUploads) -> Result<Option<UuidForm>> {
-    let id = uploads.table.columns[uploads.table.id].clone();
+    let [only] = uploads.table.ids[..] else { return Ok(None) };
+    let id = uploads.table.columns[only].clone();
     let sql = format!(
-        "SELECT character_maximum_length FROM information_schema.columns WHERE table_schema = DATABASE() \
-         AND table_name = {} AND column_name = {} AND column_default IS NULL AND extra = ''",
-        string(&uploads.table.config.table),
+        "SELECT character_maximum_length FROM information_schema.columns \
+         WHERE {} AND column_name = {} AND column_default IS NULL AND extra = ''",
+        is_table(&uploads.table.name),
         string(&id.name)
     );
     let length = uploads.select(sql).await?.first().map(|row| row.number(0));
     Ok(match (id.kind, length) {
         (Kind::Binary { .. }, Some(16)) => Some(UuidForm::Bytes),
         (Kind::Text { .. }, Some(32..36)) => Some(UuidForm::Hex),
-        (Kind::Text { .. }, Some(36..)) => Some(UuidForm::Hyphenated),
+        (Kind::Text { .. }, Some(36..)) | (Kind::Uuid, Some(_)) => Some(UuidForm::Hyphenated),
         _ => None,
     })
 }

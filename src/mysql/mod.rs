@@ -2,7 +2,10 @@
 
 pub mod binlog;
 pub mod cascade;
+mod cell;
+mod charset;
 pub mod column;
+mod condition;
 pub mod db;
 pub mod details;
 pub mod error;
@@ -10,9 +13,18 @@ pub mod feed;
 pub mod headers;
 #[cfg(feature = "cli")]
 pub mod insert;
+mod keys;
+#[cfg(feature = "cli")]
+pub mod migrations;
 pub mod outbox;
+pub mod record;
+pub mod replica;
+pub mod retention;
 pub mod select;
+pub mod settings;
+pub mod survey;
 pub mod table;
+pub mod table_set;
 #[cfg(feature = "cli")]
 pub mod uploads;
 mod url;

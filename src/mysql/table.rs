@@ -1,202 +1,233 @@
-//! An index's table as it is now, and how one of its rows becomes a record.
+//! One of an index's tables as it is now: which of its columns serve for what.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
 use compact_str::format_compact;
+use jiff::tz::TimeZone;
 
 use super::cascade::{self, Cascade, Reach};
-use super::column::{Column, Kind, columns_of, place_of};
-use super::db::{Db, string};
+use super::column::{Column, Kind, columns_of, is_table, place_of};
+use super::db::Db;
+use super::keys::Keys;
 use super::outbox::triggers::{self, Installed};
-use crate::config::{IndexConfig, MySqlConfig, SourceKind};
+use super::settings::TableSettings;
+use crate::config::SourceKind;
 use crate::error::{Error, Result};
-use crate::model::document::{Document, FieldRules, Flaw};
 use crate::model::pattern::Pattern;
-use crate::model::row::{Id, IdKind, IndexSchema, MAX_TENANT_BYTES, Note, Record, Row, RowKey, SINGLE_TENANT, Tenant};
+use crate::model::repair::Scope;
+use crate::model::row::{SINGLE_TENANT, Tenant};
+use crate::model::schema::{IdKind, IndexSchema};
+use crate::model::table_name::TableName;
 use crate::model::terms::FOREIGN_KEY_MARK;
-use crate::model::text::{normalize, parse_double};
+use crate::model::text::normalize;
+use crate::model::value::fold;
 use crate::model::{Text, fingerprint};
-
-/// Stands for foreign keys that only their collation can compare. Every cascade looks at these rows too.
-pub const ANY_FOREIGN_KEY: &str = " ";
-
-const FIRST_BATCH_ROWS: usize = 64;
 
 /// Columns are named by their place in `columns`.
 #[derive(Debug)]
 pub struct Table {
-    pub config: IndexConfig,
+    pub settings: Arc<TableSettings>,
+    pub name: TableName,
+    /// Its label, where a row could be in any of the index's tables.
+    pub holder: Option<Text>,
     pub columns: Vec<Column>,
-    pub id: usize,
-    pub json: usize,
+    pub ids: Vec<usize>,
+    /// Without one, the document is made of `fields`.
+    pub json: Option<usize>,
+    /// Without one, all rows are [`Self::only_tenant`]'s.
     pub tenant: Option<usize>,
-    order: Option<usize>,
-    soft_delete: Option<usize>,
+    pub(super) order: Option<usize>,
+    pub(super) soft_delete: Option<usize>,
     upload: Option<usize>,
-    fields: Vec<(Text, usize)>,
-    foreign_keys: Vec<(Text, usize)>,
+    pub(super) fields: Vec<(Text, usize)>,
+    /// The text columns among those that MariaDB calls JSON.
+    pub(super) json_texts: Vec<usize>,
+    pub(super) foreign_keys: Vec<(Text, usize)>,
+    /// The columns that a record needs besides the id and the JSON, in their order.
+    pub cells: Vec<usize>,
     pub cascades: Vec<Cascade>,
     pub schema: IndexSchema,
     /// Empty where the source needs none.
     pub triggers: Installed,
-    /// If not, two tenants may each have a row of one id.
-    pub ids_are_unique: bool,
-    pub id_is_primary_key: bool,
-    pub tenant_is_indexed: bool,
+    pub keys: Keys,
     pub estimated_rows: u64,
-    /// How many rows make a batch, going by the size of the last ones read.
-    pub batch_rows: AtomicUsize,
+    /// Differs whenever a row would give another record, or its changes would arrive in another way.
+    pub definition: String,
+    /// Also differs when a column that is read from row events has moved.
+    pub fingerprint: String,
 }
 
 impl Table {
-    pub async fn load(db: &Db, config: &IndexConfig, mysql: &MySqlConfig) -> Result<Self> {
-        let mut table = Self::new(config, columns_of(db, db.schema(), &config.table).await?)?;
-        table.read_keys(db).await?;
-        table.cascades = cascade::load(db, &table).await?;
-        if mysql.source == SourceKind::Binlog {
-            let followed = table.cascades.iter().filter_map(|cascade| match cascade.reach {
-                Reach::ForeignKey { column, .. } => Some(column),
-                _ => None,
-            });
-            table.foreign_keys = followed.map(|column| (table.foreign_key_field(column), column)).collect();
-            table.foreign_keys.sort();
-            table.foreign_keys.dedup();
+    /// Nothing if there is no such table that the user may read. A pattern passes over views too.
+    pub async fn load(db: &Db, settings: &Arc<TableSettings>, name: &TableName) -> Result<Option<Self>> {
+        let sql = format!("SELECT table_type, table_rows FROM information_schema.tables WHERE {}", is_table(name));
+        let Some(about) = db.select(sql).await?.pop() else { return Ok(None) };
+        let columns = columns_of(db, name).await?;
+        if columns.is_empty() || about.text(0) == "VIEW" && settings.is_pattern() {
+            return Ok(None);
         }
-        table.schema.has_columns = !(table.fields.is_empty() && table.foreign_keys.is_empty());
-        if mysql.needs_triggers() {
+        if about.text(0) != "BASE TABLE" {
+            return Err(Error::Setup(format!("{name} is a {}; `table` must name a plain table", about.text(0))));
+        }
+        let mut table = Self::new(settings, name, columns)?;
+        table.estimated_rows = about.number(1);
+        table.keys = Keys::load(db, name, &table.columns, &table.ids, table.tenant).await?;
+        if db.is_mariadb && table.json.is_none() {
+            table.find_json_texts(&db.create_statement(name).await?);
+        }
+        table.cascades = cascade::load(db, &table).await?;
+        if settings.source == SourceKind::Binlog {
+            table.store_foreign_keys();
+        }
+        if settings.needs_triggers {
             table.triggers = triggers::installed(db, &table).await?;
         }
+        table.schema = table.describe();
+        table.definition = table.find_definition();
+        table.fingerprint = table.find_fingerprint();
+        Ok(Some(table))
+    }
+
+    fn new(settings: &Arc<TableSettings>, name: &TableName, columns: Vec<Column>) -> Result<Self> {
+        let config = &settings.config;
+        let finder = Finder { table: name, columns: &columns };
+        let id =
+            |id: &String| finder.find("id_column", id, "an integer, decimal, text, binary or date", Kind::can_be_in_id);
+        let is_document = |kind: &Kind| matches!(kind, Kind::Json | Kind::Text { .. });
+        let json = finder.find_if_set("json_column", &config.json_column, "a JSON or text", is_document)?;
+        let key = "an integer, text or binary";
+        let is_order = |kind: &Kind| kind.is_number() || kind.is_time();
+        let is_name = |kind: &Kind| matches!(kind, Kind::Integer { .. } | Kind::Text { .. });
+        let upload = finder.find_if_set("upload_column", &config.upload_column, "a text or integer", is_name);
+        let upload = if config.is_default { upload.unwrap_or(None) } else { upload? };
+        let indexed = if upload.is_some() { config.indexed_columns() } else { config.columns.iter().collect() };
+
+        let mut table = Self {
+            settings: settings.clone(),
+            name: name.clone(),
+            holder: settings.rows_can_move().then(|| name.label()),
+            ids: config.id_column.iter().map(id).collect::<Result<_>>()?,
+            tenant: finder.find_if_set("tenant_column", &config.tenant_column, key, Kind::can_be_tenant)?,
+            order: finder.find_if_set("order_column", &config.order_column, "a number or time", is_order)?,
+            soft_delete: finder.find_if_set("soft_delete_column", &config.soft_delete_column, "", |_| true)?,
+            fields: finder.fields(&indexed, json)?,
+            json,
+            upload,
+            json_texts: Vec::new(),
+            foreign_keys: Vec::new(),
+            cells: Vec::new(),
+            cascades: Vec::new(),
+            schema: settings.schema.clone(),
+            triggers: Installed::default(),
+            keys: Keys::default(),
+            estimated_rows: 0,
+            definition: String::new(),
+            fingerprint: String::new(),
+            columns,
+        };
+        table.leave_out_fields();
+        table.list_cells();
         Ok(table)
     }
 
-    fn new(config: &IndexConfig, columns: Vec<Column>) -> Result<Self> {
-        let table = &config.table;
-        if columns.is_empty() {
-            return Err(Error::Setup(format!(
-                "MySQL has no table `{table}` that this user may read; check `table` and the grants, or run `facetsync migrate`"
-            )));
+    /// A column that is never stored is never read.
+    fn leave_out_fields(&mut self) {
+        let rules = &mut self.schema.fields;
+        let upload_field = self.fields.iter().find(|&&(_, place)| Some(place) == self.upload);
+        self.schema.upload_field = upload_field.map(|(field, _)| field.clone());
+        if self.json.is_none() {
+            return self.fields.retain(|(field, _)| !rules.is_excluded(field));
         }
-        let find = |setting: &str, name: &String, wanted: &str, fits: fn(&Kind) -> bool| match place_of(&columns, name)
-        {
-            Some(place) if fits(&columns[place].kind) => Ok(place),
-            Some(place) => Err(Error::Setup(format!(
-                "`{table}`.`{name}` is {}, but `{setting}` must name {wanted} column",
-                columns[place].declared
-            ))),
-            None => Err(Error::Setup(format!("the table `{table}` has no column `{name}`; check `{setting}`"))),
-        };
-        let key = "an integer, text or binary";
-        let id = find("id_column", &config.id_column, key, Kind::is_key)?;
-        let is_document = |kind: &Kind| matches!(kind, Kind::Json | Kind::Text { .. });
-        let json = find("json_column", &config.json_column, "a JSON or text", is_document)?;
-        let is_tenant = |kind: &Kind| kind.is_key() || matches!(kind, Kind::Enum(_));
-        let tenant =
-            config.tenant_column.as_ref().map(|name| find("tenant_column", name, key, is_tenant)).transpose()?;
-        let is_order = |kind: &Kind| kind.is_number() || kind.is_time();
-        let order = config.order_column.as_ref().map(|name| find("order_column", name, "a number or time", is_order));
-        let soft_delete = config.soft_delete_column.as_ref().map(|name| find("soft_delete_column", name, "", |_| true));
-        let field = |name| Ok((Text::from(normalize(&format!("@{name}"))), find("columns", name, "", |_| true)?));
-
-        let patterns = |patterns: &[String]| patterns.iter().map(|pattern| Pattern::new(pattern)).collect();
-        let is_name = |kind: &Kind| matches!(kind, Kind::Integer { .. } | Kind::Text { .. });
-        let upload =
-            config.upload_column.as_ref().map(|name| find("upload_column", name, "a text or integer", is_name));
-        let upload = if config.is_default { upload.and_then(Result::ok) } else { upload.transpose()? };
-        let indexed = if upload.is_some() { config.indexed_columns() } else { config.columns.iter().collect() };
-        let mut fields: Vec<(Text, usize)> = indexed.into_iter().map(field).collect::<Result<_>>()?;
-        let numbers = fields.iter().filter(|(_, place)| columns[*place].kind.is_number());
-        let schema = IndexSchema {
-            ids: match columns[id].kind {
-                Kind::Integer { unsigned: true, .. } => IdKind::Unsigned,
-                Kind::Integer { unsigned: false, .. } => IdKind::Signed,
-                _ => IdKind::Text,
-            },
-            has_order_column: config.order_column.is_some(),
-            has_columns: false,
-            fields: FieldRules {
-                unindexed: patterns(&config.unindexed_fields),
-                excluded: patterns(&config.exclude_fields),
-                reserved: fields.iter().map(|(name, _)| name.clone()).collect(),
-            },
-            number_columns: numbers.map(|(name, _)| name.clone()).collect(),
-            upload_field: fields.iter().find(|&&(_, place)| Some(place) == upload).map(|(name, _)| name.clone()),
-            values: config.value_rules()?,
-            has_change_log: true,
-        };
-        fields.retain(|(name, _)| schema.fields.is_searchable(name));
-        Ok(Self {
-            config: config.clone(),
-            id,
-            json,
-            tenant,
-            order: order.transpose()?,
-            soft_delete: soft_delete.transpose()?,
-            upload,
-            fields,
-            foreign_keys: Vec::new(),
-            cascades: Vec::new(),
-            schema,
-            triggers: Installed::default(),
-            ids_are_unique: false,
-            id_is_primary_key: false,
-            tenant_is_indexed: false,
-            estimated_rows: 0,
-            batch_rows: FIRST_BATCH_ROWS.into(),
-            columns,
-        })
+        rules.reserved = self.fields.iter().map(|(field, _)| field.clone()).collect();
+        // `password*` must keep out the column that `*` has let in, although its field is `@password`.
+        let is_wanted = |field: &str| !(rules.reserves_all && rules.is_excluded(&field[1..]));
+        let unwanted: Vec<_> = rules.reserved.iter().filter(|field| !is_wanted(field)).cloned().collect();
+        rules.reserved.retain(|field| !unwanted.contains(field));
+        self.fields.retain(|(field, _)| rules.is_column(field) && rules.is_searchable(field));
     }
 
-    async fn read_keys(&mut self, db: &Db) -> Result<()> {
-        let name = &self.config.table;
-        let this = format!("table_schema = {} AND table_name = {}", string(db.schema()), string(name));
-        let about =
-            db.select_one(format!("SELECT table_type, table_rows FROM information_schema.tables WHERE {this}")).await?;
-        if about.text(0) != "BASE TABLE" {
-            return Err(Error::Setup(format!("`{name}` is a {}; `table` must name a plain table", about.text(0))));
-        }
-        self.estimated_rows = about.number(1);
-
-        // For each key: its first column, whether that alone is unique, and its name.
-        let sql = format!(
-            "SELECT MAX(IF(seq_in_index = 1, column_name, NULL)), COUNT(*) = 1 AND MAX(non_unique) = 0, index_name \
-             FROM information_schema.statistics WHERE {this} GROUP BY index_name"
-        );
-        let keys = db.select(sql).await?;
-        let columns = &self.columns;
-        let keys_on = |place: usize| keys.iter().filter(move |key| key.text(0) == columns[place].name);
-        let id = &self.columns[self.id];
-        let unique_keys: Vec<_> = keys_on(self.id).filter(|key| key.number(1) == 1).collect();
-        let is_counter = id.auto_increment && keys_on(self.id).next().is_some();
-        if id.nullable || unique_keys.is_empty() && !is_counter {
-            return Err(Error::Setup(format!(
-                "`{name}`.`{}` must identify a row: make it the primary key, or NOT NULL and UNIQUE, or check `id_column`",
-                id.name
-            )));
-        }
-        self.ids_are_unique = !unique_keys.is_empty();
-        self.id_is_primary_key = unique_keys.iter().any(|key| key.text(2) == "PRIMARY");
-        self.tenant_is_indexed = self.tenant.is_none_or(|tenant| keys_on(tenant).next().is_some());
-        Ok(())
+    fn list_cells(&mut self) {
+        let named = self.fields.iter().chain(&self.foreign_keys).map(|(_, place)| *place);
+        self.cells = [self.tenant, self.order, self.soft_delete].into_iter().flatten().chain(named).collect();
+        self.cells.sort_unstable();
+        self.cells.dedup();
     }
 
-    /// Differs whenever a row would give another record, or its changes would arrive in another way.
-    pub fn definition(&self) -> String {
+    fn find_json_texts(&mut self, create_statement: &str) {
+        let is_json =
+            |place: &usize| create_statement.contains(&format!("json_valid(`{}`)", self.columns[*place].name));
+        self.json_texts = self.fields.iter().map(|(_, place)| *place).filter(is_json).collect();
+    }
+
+    /// The binlog names no row that a cascade has reached, so Redis must know them by their foreign keys.
+    fn store_foreign_keys(&mut self) {
+        let followed = self.cascades.iter().filter_map(|cascade| match cascade.reach {
+            Reach::ForeignKey { column, .. } => Some(column),
+            _ => None,
+        });
+        self.foreign_keys = followed.map(|column| (self.foreign_key_field(column), column)).collect();
+        self.foreign_keys.sort();
+        self.foreign_keys.dedup();
+        self.list_cells();
+    }
+
+    fn describe(&self) -> IndexSchema {
+        let kind = |place: usize| &self.columns[place].kind;
+        let has_fields_beside_json = self.json.is_some() && !self.fields.is_empty();
+        IndexSchema {
+            ids: match self.ids[..] {
+                [only] => match kind(only) {
+                    Kind::Integer { unsigned: true, .. } => IdKind::Unsigned,
+                    Kind::Integer { unsigned: false, .. } => IdKind::Signed,
+                    Kind::Decimal | Kind::Year => IdKind::Parts,
+                    _ => IdKind::Text,
+                },
+                _ => IdKind::Parts,
+            },
+            has_columns: has_fields_beside_json || !self.foreign_keys.is_empty() || self.holder.is_some(),
+            column_types: self
+                .fields
+                .iter()
+                .map(|(field, place)| (field.clone(), kind(*place).column_type()))
+                .collect(),
+            id_types: self.ids.iter().map(|&place| kind(place).key_type()).collect(),
+            tenant_type: self.tenant.map(|place| kind(place).key_type()).unwrap_or_default(),
+            ..self.schema.clone()
+        }
+    }
+
+    fn find_definition(&self) -> String {
         let columns: Vec<_> = self.used_places().map(|place| &self.columns[place]).collect();
         let mut columns: Vec<_> = columns.iter().map(|column| (&column.name, &column.declared, &column.kind)).collect();
         columns.sort_by_key(|(name, ..)| *name);
         let cascades: Vec<_> = self.cascades.iter().map(Cascade::definition).collect();
-        fingerprint(&(columns, cascades, &self.triggers.fingerprint))
+        let basics = fingerprint(&(columns, cascades, &self.triggers.fingerprint));
+        let zone = self.depends_on_zone().then_some(&self.settings.config.timezone);
+        // A document that is made of columns has them in their order.
+        let members: Vec<_> =
+            self.fields.iter().map(|(field, place)| (field, self.json_texts.contains(place))).collect();
+        match (zone, self.json) {
+            (None, Some(_)) => basics,
+            (_, Some(_)) => fingerprint(&(basics, zone)),
+            (_, None) => fingerprint(&(basics, zone, members)),
+        }
     }
 
-    /// Also differs when a column that we read from row events has moved.
-    pub fn fingerprint(&self, source: SourceKind) -> String {
-        if source == SourceKind::Outbox {
-            return self.definition();
+    fn depends_on_zone(&self) -> bool {
+        let is_timestamp = |place: usize| self.columns[place].kind == Kind::Timestamp;
+        let orders_by_clock =
+            self.order.is_some_and(|place| self.columns[place].kind.is_time() && !is_timestamp(place));
+        let shows_timestamp = self.fields.iter().any(|(_, place)| is_timestamp(*place));
+        self.zone().iana_name() != TimeZone::UTC.iana_name() && (orders_by_clock || shows_timestamp)
+    }
+
+    fn find_fingerprint(&self) -> String {
+        if self.settings.source == SourceKind::Outbox {
+            return self.definition.clone();
         }
         let own: Vec<_> = self.used_places().map(|place| (place, &self.columns[place].name)).collect();
         let of_ancestors: Vec<Vec<_>> = self.cascades.iter().map(|cascade| cascade.key_places().collect()).collect();
-        fingerprint(&(self.definition(), own, of_ancestors))
+        fingerprint(&(&self.definition, own, of_ancestors))
     }
 
     /// Whether dropping or redefining the column of this name can change a record.
@@ -205,8 +236,30 @@ impl Table {
         self.used_places().any(|used| Some(used) == place || self.columns[used].is_generated)
     }
 
-    fn used_places(&self) -> impl Iterator<Item = usize> {
-        [self.id, self.json].into_iter().chain(self.cells())
+    /// One may come twice.
+    pub fn used_places(&self) -> impl Iterator<Item = usize> {
+        self.ids.iter().copied().chain(self.json).chain(self.cells.iter().copied())
+    }
+
+    /// Those of the id, and the tenant's if the id alone finds no row.
+    pub fn identifying_columns(&self) -> impl Iterator<Item = &Column> {
+        let tenant = self.tenant.filter(|_| self.keys.id_needs_tenant);
+        self.ids.iter().copied().chain(tenant).map(|place| &self.columns[place])
+    }
+
+    /// Whose rows it holds, if no column says so.
+    pub fn only_tenant(&self) -> Option<Tenant> {
+        let named = self.settings.tenant_of(&self.name);
+        self.tenant.is_none().then(|| named.unwrap_or(Tenant::named(SINGLE_TENANT)))
+    }
+
+    /// What a repair of all its rows has to cover.
+    pub fn scope(&self) -> Scope {
+        self.settings.scope_of(&self.name)
+    }
+
+    pub fn zone(&self) -> &TimeZone {
+        self.schema.values.zone()
     }
 
     pub fn upload_column(&self) -> Option<&Column> {
@@ -220,68 +273,71 @@ impl Table {
     pub fn foreign_key_field(&self, column: usize) -> Text {
         format_compact!("{FOREIGN_KEY_MARK}{}", self.columns[column].name)
     }
+}
 
-    /// The columns that a record needs besides the id and the document.
-    pub fn cells(&self) -> Vec<usize> {
-        let named = self.fields.iter().chain(&self.foreign_keys).map(|(_, column)| *column);
-        let mut cells: Vec<_> =
-            [self.tenant, self.order, self.soft_delete].into_iter().flatten().chain(named).collect();
-        cells.sort_unstable();
-        cells.dedup();
-        cells
-    }
+/// Whether an item of `columns` may stand for several.
+pub fn is_column_pattern(name: &str) -> bool {
+    name.contains(['*', '?'])
+}
 
-    /// The key of the row that has these values in its tenant column and its id column.
-    pub fn key_of(&self, tenant: Option<Text>, id: Id) -> RowKey {
-        RowKey { tenant: self.tenant_of(tenant).unwrap_or(Tenant::SkippedRows), id }
-    }
+/// Finds the columns that the settings name.
+struct Finder<'a> {
+    table: &'a TableName,
+    columns: &'a [Column],
+}
 
-    fn tenant_of(&self, value: Option<Text>) -> Result<Tenant, Note> {
-        match (self.tenant, value) {
-            (None, _) => Ok(Tenant::named(SINGLE_TENANT)),
-            (_, None) => Err(Note::NoTenant),
-            (_, Some(name)) if name.len() > MAX_TENANT_BYTES => Err(Note::LongTenant),
-            (_, Some(name)) => Ok(Tenant::Named(name)),
+impl Finder<'_> {
+    fn find(&self, setting: &str, name: &str, wanted: &str, fits: fn(&Kind) -> bool) -> Result<usize> {
+        let table = self.table;
+        match place_of(self.columns, name) {
+            Some(place) if fits(&self.columns[place].kind) => Ok(place),
+            Some(place) => Err(Error::Setup(format!(
+                "{table}.`{name}` is {}, but `{setting}` must name {wanted} column",
+                self.columns[place].declared
+            ))),
+            None => {
+                let hint = if setting == "json_column" { ", or set it to false and list `columns`" } else { "" };
+                Err(Error::Setup(format!("the table {table} has no column `{name}`; check `{setting}`{hint}")))
+            }
         }
     }
 
-    /// `cell` gives the value of each of [`Self::cells`].
-    pub fn record(&self, id: Id, cell: impl Fn(usize) -> Option<Text>, document: Result<Document, Flaw>) -> Record {
-        let means_deleted = |value: Text| parse_double(&value) != Some(0.0) && !value.starts_with("0000-00-00");
-        let tenant = self.tenant_of(self.tenant.and_then(&cell));
-        let key = RowKey { tenant: tenant.clone().unwrap_or(Tenant::SkippedRows), id };
-        if self.soft_delete.and_then(&cell).is_some_and(means_deleted) {
-            return Record::gone(key);
-        }
-        let score = match self.order {
-            Some(order) => cell(order).map_or(0.0, |value| self.columns[order].score(&value)),
-            None => self.schema.implied_score(&key.id),
-        };
-        let foreign_keys = self.foreign_keys.iter().filter_map(|(name, column)| {
-            Some((
-                name.clone(),
-                self.columns[*column].foreign_key_value(&cell(*column)?).unwrap_or(ANY_FOREIGN_KEY.into()),
-            ))
-        });
-        let foreign_keys: Vec<_> = foreign_keys.collect();
-        let (document, note) = match (tenant, document) {
-            (Err(note), _) => (None, Some(note)),
-            (Ok(_), Ok(document)) => (Some(document), None),
-            (Ok(_), Err(Flaw::NotAnObject)) => (Some(Document::null()), Some(Note::Document(Flaw::NotAnObject))),
-            (Ok(_), Err(flaw)) => (None, Some(Note::Document(flaw))),
-        };
-        let note = note.map(|note| note.row(&key, &foreign_keys));
-        let fields = self.fields.iter().filter_map(|(name, column)| {
-            Some((name.clone(), Text::from(normalize(&cell(*column)?)))).filter(|(_, value)| !value.is_empty())
-        });
-        let columns: Vec<_> = fields.chain(foreign_keys).collect();
-        let row = document.map(|document| Arc::new(Row::new(key.id.clone(), score, document, &columns)));
-        Record { key, row, note }
+    fn find_if_set(
+        &self,
+        setting: &str,
+        name: &Option<String>,
+        wanted: &str,
+        fits: fn(&Kind) -> bool,
+    ) -> Result<Option<usize>> {
+        name.as_ref().map(|name| self.find(setting, name, wanted, fits)).transpose()
     }
 
-    /// Reads the document column's text.
-    pub fn document(&self, text: Option<&[u8]>) -> Result<Document, Flaw> {
-        let read = if self.columns[self.json].kind == Kind::Json { Document::from_json } else { Document::from_text };
-        read(text.ok_or(Flaw::NotAnObject)?, &self.schema.fields)
+    /// The columns that these names and patterns stand for, each once, with their fields.
+    fn fields(&self, names: &[&String], json: Option<usize>) -> Result<Vec<(Text, usize)>> {
+        let mut fields: Vec<(Text, usize)> = Vec::new();
+        for name in names {
+            let is_pattern = is_column_pattern(name) && place_of(self.columns, name).is_none();
+            let places = match is_pattern {
+                true => self.matching(&Pattern::new(name), json),
+                false => vec![self.find("columns", name, "", |_| true)?],
+            };
+            for place in places {
+                let own_name = &self.columns[place].name;
+                let field = match json {
+                    None => own_name.clone(),
+                    Some(_) => format!("@{}", if is_pattern { own_name } else { name }),
+                };
+                let field = Text::from(normalize(&field));
+                if fields.iter().all(|(known, _)| *known != field) {
+                    fields.push((field, place));
+                }
+            }
+        }
+        Ok(fields)
+    }
+
+    fn matching(&self, pattern: &Pattern, json: Option<usize>) -> Vec<usize> {
+        let fits = |name: &str| !name.is_empty() && pattern.matches(&fold(name));
+        (0..self.columns.len()).filter(|&place| Some(place) != json && fits(&self.columns[place].name)).collect()
     }
 }

@@ -8,12 +8,12 @@ use serde::Serialize;
 use sqlx::{AssertSqlSafe, Execute, Executor, MySql, MySqlConnection};
 use utoipa::ToSchema;
 
-use super::column::{Column, Kind};
+use super::column::{Column, Kind, is_table};
 use super::db::{Db, TextRow, binary, identifier, string, within};
 use super::insert::require_an_exact_fit;
 use super::table::Table;
 use crate::error::{Error, Result};
-use crate::model::row::{MAX_TENANT_BYTES, SINGLE_TENANT};
+use crate::model::row::{MAX_TENANT_BYTES, SINGLE_TENANT, Tenant};
 use crate::model::upload::SheetHeaders;
 use crate::model::{HashSet, fingerprint, to_json};
 
@@ -32,6 +32,9 @@ pub struct Upload {
 pub struct TenantUploads {
     connection: MySqlConnection,
     pub table: Table,
+    pub tenant: String,
+    /// The place of its JSON column.
+    json: usize,
     schema: String,
     /// Its prefix, index and tenant, as SQL values.
     key: [String; 3],
@@ -41,31 +44,37 @@ pub struct TenantUploads {
 
 impl TenantUploads {
     pub async fn open(db: &Db, table: Table, tenant: &str) -> Result<Self> {
+        let tenant = &*table.schema.tenant_type.spell(tenant, &table.schema.values);
+        let no_json = || Error::Invalid("an upload needs an index that has a json_column".into());
+        let json = table.json.ok_or_else(no_json)?;
         let of_tenant = match table.tenant.map(|place| &table.columns[place]) {
             Some(column) if tenant.len() <= MAX_TENANT_BYTES => {
                 require_an_exact_fit(column, "tenant", tenant)?;
                 is_exactly(column, tenant)
             }
             Some(_) => return Err(Error::Invalid(format!("a tenant has at most {MAX_TENANT_BYTES} bytes"))),
-            None if tenant == SINGLE_TENANT => "TRUE".into(),
+            None if table.only_tenant() == Some(Tenant::named(tenant)) => "TRUE".into(),
             None => return Err(Error::Invalid(format!("the index has a single tenant, which is {SINGLE_TENANT:?}"))),
         };
-        let key = [db.prefix.as_str(), &table.config.name, tenant].map(binary);
+        let key = [db.prefix.as_str(), &table.settings.config.name, tenant].map(binary);
         let connection = db.pool.acquire().await?.detach();
-        Ok(Self { connection, table, schema: db.schema().into(), key, of_tenant })
+        Ok(Self { connection, table, tenant: tenant.into(), json, schema: db.schema().into(), key, of_tenant })
+    }
+
+    pub fn json_column(&self) -> &Column {
+        &self.table.columns[self.json]
     }
 
     /// Starts the transaction, once any other change to the tenant's uploads has ended.
     pub async fn begin(&mut self) -> Result<()> {
-        let name = self.table.config.table.clone();
+        let name = self.table.name.clone();
         let can_roll_back = format!(
             "SELECT 1 FROM information_schema.tables t JOIN information_schema.engines e USING (engine) \
-             WHERE t.table_schema = {} AND t.table_name = {} AND e.transactions = 'YES'",
-            string(&self.schema),
-            string(&name)
+             WHERE {} AND e.transactions = 'YES'",
+            is_table(&name)
         );
         if self.select(can_roll_back).await?.is_empty() {
-            let message = format!("`{name}` cannot roll back a failed import; run ALTER TABLE … ENGINE = InnoDB");
+            let message = format!("{name} cannot roll back a failed import; run ALTER TABLE … ENGINE = InnoDB");
             return Err(Error::Setup(message));
         }
         let lock = format!("SELECT GET_LOCK('facetsync {}', {LOCK_SECONDS})", fingerprint(&(&self.schema, &self.key)));
@@ -118,7 +127,7 @@ impl TenantUploads {
     }
 
     pub async fn has_one_of(&mut self, documents: &[String]) -> Result<bool> {
-        let column = &self.table.columns[self.table.json];
+        let column = self.json_column();
         let is_equal = |document: &String| match column.kind {
             Kind::Json => format!("{} = CAST({} AS JSON)", identifier(&column.name), string(document)),
             _ => format!("{} = {}", as_bytes(column), binary(document)),
@@ -132,7 +141,7 @@ impl TenantUploads {
 
     /// Returns how many they were.
     pub async fn delete_rows(&mut self, column: &Column, upload: &str) -> Result<u64> {
-        let table = identifier(&self.table.config.table);
+        let table = &self.table.name;
         self.run(format!("DELETE FROM {table} WHERE {} AND {}", self.of_tenant, is_exactly(column, upload))).await
     }
 
@@ -162,7 +171,7 @@ impl TenantUploads {
         let is_live = self.table.soft_delete_column().map_or("TRUE".into(), |column| {
             format!("COALESCE(CAST({} AS CHAR), '0') REGEXP '^(0+([.]0+)?$|0000-00-00)'", column.expression())
         });
-        format!("FROM {} WHERE {} AND {is_live}", identifier(&self.table.config.table), self.of_tenant)
+        format!("FROM {} WHERE {} AND {is_live}", self.table.name, self.of_tenant)
     }
 
     pub(super) async fn select(&mut self, sql: String) -> Result<Vec<TextRow>> {
@@ -186,7 +195,7 @@ fn is_exactly(column: &Column, value: &str) -> String {
     let is_equal = format!("{} = {literal}", identifier(&column.name));
     match column.kind {
         Kind::Integer { .. } if literal != value => "FALSE".into(),
-        Kind::Integer { .. } | Kind::Binary { .. } => is_equal,
+        Kind::Integer { .. } | Kind::Binary { .. } | Kind::Uuid => is_equal,
         _ => format!("{is_equal} AND {} = {}", as_bytes(column), binary(value)),
     }
 }

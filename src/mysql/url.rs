@@ -14,7 +14,7 @@ const MAX_PACKET: usize = 1 << 30;
 
 #[derive(Clone, Default)]
 pub struct MySqlUrl {
-    host: String,
+    pub host: String,
     port: u16,
     user: String,
     password: Option<String>,
@@ -29,17 +29,30 @@ impl MySqlUrl {
     pub fn new(config: &MySqlConfig) -> Result<Self> {
         let missing =
             || Error::Setup("no MySQL is configured; set mysql.url in facetsync.toml, or DATABASE_URL".into());
-        let mut url = Self::parse(&config.url.as_ref().ok_or_else(missing)?.0)?;
+        let mut url = Self::parse(&config.url.as_ref().ok_or_else(missing)?.0, "mysql.url")?;
         if let Some(file) = &config.password_file {
             url.password = Some(read_password(file)?);
         }
         Ok(url)
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    /// Without a password of its own, it takes that of `password_file`.
+    pub fn of_replica(config: &MySqlConfig, primary: &Self) -> Result<Option<Self>> {
+        let Some(text) = &config.replica_url else { return Ok(None) };
+        let mut url = Self::parse(&text.0, "mysql.replica_url")?;
+        if url.database != primary.database {
+            return Err(Error::Setup("mysql.replica_url must name the same database as mysql.url".into()));
+        }
+        if url.password.is_none() && config.password_file.is_some() {
+            url.password.clone_from(&primary.password);
+        }
+        Ok(Some(url))
+    }
+
+    fn parse(text: &str, setting: &str) -> Result<Self> {
         let invalid = |why: &str| {
             Error::Setup(format!(
-                "mysql.url {why}; write it as mysql://user:password@host:3306/database, percent-encoded"
+                "{setting} {why}; write it as mysql://user:password@host:3306/database, percent-encoded"
             ))
         };
         let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
@@ -93,6 +106,9 @@ impl MySqlUrl {
             .username(&self.user)
             .database(&self.database)
             .ssl_mode(self.mode)
+            // The driver would add these with a subquery, which proxies such as Vitess refuse.
+            .pipes_as_concat(false)
+            .no_engine_substitution(false)
             .disable_statement_logging();
         if let Some(password) = &self.password {
             options = options.password(password);
@@ -134,11 +150,11 @@ mod tests {
 
     #[test]
     fn a_ca_means_verification_and_typos_are_refused() {
-        let url = MySqlUrl::parse("mysql://a:p%40ss@db/app?ssl-ca=ca.pem").unwrap();
+        let url = MySqlUrl::parse("mysql://a:p%40ss@db/app?ssl-ca=ca.pem", "mysql.url").unwrap();
         assert!(matches!(url.mode, MySqlSslMode::VerifyIdentity));
         assert_eq!(url.password.as_deref(), Some("p@ss"));
         for text in ["mysql://a:hunter2@db/app?ssl-mod=required", "mysql://a:hunter2@db", "a:hunter2@db/app"] {
-            assert!(!MySqlUrl::parse(text).err().unwrap().to_string().contains("hunter2"));
+            assert!(!MySqlUrl::parse(text, "mysql.url").err().unwrap().to_string().contains("hunter2"));
         }
     }
 }

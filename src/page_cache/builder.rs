@@ -13,7 +13,7 @@ use super::cache::MAX_BYTES;
 use super::queue::Queue;
 use super::{Draft, Message};
 use crate::error::{Error, Result};
-use crate::model::row::TenantRef;
+use crate::model::row::{Tenant, TenantRef};
 use crate::model::{HashMap, Text};
 use crate::query::{Listing, Query};
 use crate::redis::keys::{TenantKeys, requests_channel};
@@ -117,6 +117,7 @@ impl Builder {
 
     async fn build(&self, request: &PageRequest, tenant: &TenantRef, keys: &TenantKeys) -> Result<()> {
         let Some(capacity) = Block::capacity_for(request.offset, request.page_size) else { return Ok(()) };
+        self.require_stored_spelling(tenant).await?;
         let listing = listing_of(request)?;
         let canonical = listing.canonical();
         let asked_by = if request.is_awaited { &request.query } else { &canonical };
@@ -144,6 +145,15 @@ impl Builder {
             self.built.lock().insert(request.clone(), (Instant::now(), version));
         }
         outcome
+    }
+
+    /// The page script goes by the key that it is given, and would find no row under a UUID in another spelling.
+    async fn require_stored_spelling(&self, TenantRef { index, tenant }: &TenantRef) -> Result<()> {
+        let Tenant::Named(name) = tenant else { return Ok(()) };
+        match self.searcher.access().tenant_named(*index, name).await? {
+            stored if stored == *tenant => Ok(()),
+            stored => Err(Error::Invalid(format!("the page script must be asked for the {stored}"))),
+        }
     }
 
     /// Nothing for a tenant that has never had a row, which has no stamp to fence a block with.

@@ -11,7 +11,8 @@ use super::journal::Journal;
 use super::upkeep::{Allowance, Blocks};
 use crate::config::PagesConfig;
 use crate::model::diff::Delta;
-use crate::model::row::{IndexSchema, Tenant};
+use crate::model::row::Tenant;
+use crate::model::schema::IndexSchema;
 use crate::model::{HashMap, Text};
 use crate::query::State;
 use crate::redis::commit::Commands;
@@ -60,6 +61,18 @@ impl PageCache {
             allowance: Allowance::new(Instant::now()),
             bytes: 0,
         }
+    }
+
+    /// Drops every block if the schema is new.
+    pub fn set_schema(&mut self, schema: &IndexSchema) -> PageEdits {
+        let mut edits = PageEdits::default();
+        if *self.schema != *schema {
+            self.schema = Arc::new(schema.clone());
+            for block in Vec::from_iter(self.entries.keys().cloned()) {
+                self.evict(block, &mut edits);
+            }
+        }
+        edits
     }
 
     /// From now until [`Self::end_build`], the tenant's latest commits are remembered.

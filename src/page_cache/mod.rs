@@ -26,7 +26,8 @@ use self::block::Block;
 pub use self::cache::{PageCache, PageEdits};
 pub use self::pause::Pause;
 use crate::model::Text;
-use crate::model::row::{IndexSchema, Tenant};
+use crate::model::row::Tenant;
+use crate::model::schema::IndexSchema;
 
 /// What the builder tells the writer.
 pub enum Message {

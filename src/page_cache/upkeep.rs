@@ -13,7 +13,7 @@ use super::block::{Block, Edit};
 use super::journal::weight_of;
 use crate::columns::{Budget, Columns, Exceeded, RowState};
 use crate::model::diff::Delta;
-use crate::model::row::IndexSchema;
+use crate::model::schema::IndexSchema;
 use crate::model::{HashMap, HashSet, Text};
 use crate::query::order::{Member, Sort};
 

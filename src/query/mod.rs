@@ -18,7 +18,7 @@ use self::{filter::Filter, order::Sort, shown::FieldList};
 use crate::error::{Error, Result};
 use crate::model::Text;
 use crate::model::pattern::Pattern;
-use crate::model::row::IndexSchema;
+use crate::model::schema::IndexSchema;
 use crate::model::upload::UPLOAD_FIELD;
 
 /// A request for one page. See [`Query::from_json`].
@@ -123,7 +123,7 @@ pub(crate) fn check_fields(filter: &Filter, others: &[&str], schema: &IndexSchem
         return Err(Error::Invalid(message));
     }
     // A document could give itself such a member, and so choose its own scope.
-    if let Some(field) = filter.scope_fields().find(|field| field.starts_with('@') && !rules.is_reserved(field)) {
+    if let Some(field) = filter.scope_fields().find(|field| field.starts_with('@') && !rules.is_column(field)) {
         return Err(Error::Invalid(format!("the scope names {field:?}, which is not among the index's `columns`")));
     }
     Ok(())

@@ -7,7 +7,8 @@
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::model::row::{Id, IdKind, IndexSchema};
+use crate::model::row::Id;
+use crate::model::schema::{IdKind, IndexSchema};
 use crate::model::{Text, fingerprint};
 
 pub type Member = Box<[u8]>;

@@ -8,7 +8,9 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::Hit;
 use crate::model::Text;
-use crate::model::row::{Content, IndexSchema};
+use crate::model::column_type::ColumnType;
+use crate::model::row::Content;
+use crate::model::schema::IndexSchema;
 use crate::model::text::normalize;
 
 /// Members of `details` in an order: those that a query asks for, or the headers of a sheet.
@@ -91,9 +93,11 @@ fn shown_columns(stored: &[u8], schema: &IndexSchema) -> Option<Box<RawValue>> {
     let values = Content::read_columns(stored);
     let mut columns = IndexMap::new();
     for field in fields {
-        let value = values.iter().find(|(name, _)| name == field).map(|(_, value)| value);
-        let number = value.filter(|_| schema.number_columns.contains(field));
-        let number = number.and_then(|number| RawValue::from_string(number.to_string()).ok());
+        // A SET has several values.
+        let own: Vec<_> = values.iter().filter(|(name, _)| name == field).map(|(_, value)| value.as_str()).collect();
+        let value = (!own.is_empty()).then(|| own.join(","));
+        let number = value.clone().filter(|_| schema.type_of(field) == ColumnType::Number);
+        let number = number.and_then(|number| RawValue::from_string(number).ok());
         columns.insert(field.strip_prefix('@')?, number.or_else(|| to_raw_value(&value).ok()));
     }
     to_raw_value(&columns).ok()
@@ -118,7 +122,7 @@ mod tests {
         let reserved = ["@price", "@code", "@owner"].map(Text::new).to_vec();
         let schema = IndexSchema {
             fields: FieldRules { reserved, ..FieldRules::default() },
-            number_columns: vec!["@price".into(), "@owner".into()],
+            column_types: ["@price", "@owner"].map(|field| (field.into(), ColumnType::Number)).into(),
             ..IndexSchema::default()
         };
         let fields = FieldList::new(["p.x", "o.y", "a", "b.c", "absent"].map(Text::new).to_vec());

@@ -7,7 +7,9 @@ use parking_lot::Mutex;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::model::row::{IndexSchema, TenantRef};
+use crate::model::column_type::uuid_digits;
+use crate::model::row::{Tenant, TenantRef};
+use crate::model::schema::IndexSchema;
 use crate::query::State;
 use crate::redis::connect::Connector;
 use crate::redis::connection::Redis;
@@ -26,7 +28,11 @@ pub struct Access {
     redis: Mutex<(u64, Redis)>,
     reconnecting: tokio::sync::Mutex<()>,
     live: Mutex<Vec<Option<Live>>>,
+    schemas: Mutex<Vec<Option<SeenSchema>>>,
 }
+
+/// With when it was read.
+type SeenSchema = (Instant, Arc<IndexSchema>);
 
 /// An index was seen to be live.
 #[derive(Clone)]
@@ -43,6 +49,7 @@ impl Access {
             redis: Mutex::new((0, connector.connect().await?)),
             keys: config.indexes.iter().map(|index| IndexKeys::new(&config.redis.prefix, &index.name)).collect(),
             live: Mutex::new(vec![None; config.indexes.len()]),
+            schemas: Mutex::new(vec![None; config.indexes.len()]),
             reconnecting: tokio::sync::Mutex::default(),
             config: config.clone(),
             connector,
@@ -87,25 +94,42 @@ impl Access {
         self.retrying(|redis| async move { Summary::read(&redis, &self.keys[index]).await }).await
     }
 
+    /// The tenant that a user means. How a UUID is spelled depends on the type of the tenant column.
+    pub async fn tenant_named(&self, index: usize, name: &str) -> Result<Tenant> {
+        if uuid_digits(name).is_none() {
+            return Ok(Tenant::named(name));
+        }
+        let known = self.schemas.lock()[index].clone().filter(|(at, _)| at.elapsed() < CONDITION_LIFE);
+        if let Some((_, schema)) = known {
+            return Ok(schema.tenant_named(name));
+        }
+        let Some(meta) = self.summary(index).await?.meta else { return Ok(Tenant::named(name)) };
+        let tenant = meta.index_schema.tenant_named(name);
+        self.schemas.lock()[index] = Some((Instant::now(), Arc::new(meta.index_schema)));
+        Ok(tenant)
+    }
+
     /// The state of a tenant that has this stamp, and the schema of its index, if that can be queried.
     ///
     /// Good news is believed for a moment, unless a later leader has touched the tenant or it has changes pending.
     pub async fn condition(
         &self,
         redis: &Redis,
-        index: usize,
+        tenant: &TenantRef,
         stamp: Option<Stamp>,
     ) -> Result<(State, Arc<IndexSchema>)> {
+        let index = tenant.index;
         let is_covered = |live: &Live| stamp.is_some_and(|stamp| stamp.epoch <= live.epoch && !stamp.is_pending);
         let is_fresh = |live: &Live| is_covered(live) && live.at.elapsed() < CONDITION_LIFE;
         if let Some(live) = self.live.lock()[index].clone().filter(is_fresh) {
             return Ok((State::Live, live.schema));
         }
         let summary = Summary::read(redis, &self.keys[index]).await?;
-        let state = summary.state_of(stamp.is_some_and(|stamp| stamp.is_pending));
+        let state = summary.state_of(&tenant.tenant, stamp.is_some_and(|stamp| stamp.is_pending));
+        let is_all_live = summary.state() == State::Live;
         let schema = Arc::new(summary.meta.filter(|meta| meta.built).ok_or(Error::Incomplete)?.index_schema);
         let live = summary.stamp.map(|stamp| Live { at: Instant::now(), epoch: stamp.epoch, schema: schema.clone() });
-        self.live.lock()[index] = live.filter(|_| state == State::Live);
+        self.live.lock()[index] = live.filter(|_| is_all_live && state == State::Live);
         Ok((state, schema))
     }
 }

@@ -15,7 +15,8 @@ use super::keys::TenantKeys;
 use super::rows;
 use super::stamp::{Stamp, VersionStep};
 use crate::error::Result;
-use crate::model::row::{Id, IndexSchema, StoredRow};
+use crate::model::row::{Id, StoredRow};
+use crate::model::schema::IndexSchema;
 use crate::model::to_json;
 
 const APPEND: &str = include_str!("lua/log_append.lua");

@@ -136,6 +136,11 @@ impl Commands {
         self.push(with("UNLINK", keys.rows(), [keys.all(), keys.columns(), keys.changes()]));
     }
 
+    /// The last keys of a tenant that has no rows and no sets. Nothing can be committed to it afterwards.
+    pub fn drop_stamp(&mut self, keys: &TenantKeys) {
+        self.push(with("UNLINK", keys.stamp(), [keys.changes(), keys.blocks(), keys.alive()]));
+    }
+
     pub fn drop_search_sets(&mut self, keys: &TenantKeys, field: &str, values: &[Text]) {
         if let [first, rest @ ..] = keys.search_sets(field, values).as_slice() {
             self.push(with("UNLINK", first, rest));

@@ -1,11 +1,13 @@
 //! Finds the server: by its URL, through Sentinel, or as one node of a Cluster.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use redis::aio::{MultiplexedConnection, PubSub};
-use redis::cluster::ClusterClientBuilder;
+use redis::cluster::{ClusterClientBuilder, NodeAddress};
 use redis::io::tcp::TcpSettings;
 use redis::{
     AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion,
@@ -30,6 +32,8 @@ pub struct Connector {
     /// The place of the sentinel that answered last, which is asked first.
     first_sentinel: Arc<AtomicUsize>,
     master: String,
+    /// Whether some of a Cluster's nodes are reached under the URL's host, and not under the address that they announce.
+    has_renamed_nodes: Arc<AtomicBool>,
 }
 
 impl Connector {
@@ -52,6 +56,7 @@ impl Connector {
             },
             sentinels: config.sentinels.iter().map(|url| parse_url(url, "redis.sentinels")).collect::<Result<_>>()?,
             first_sentinel: Arc::default(),
+            has_renamed_nodes: Arc::default(),
             master: config.master.clone().unwrap_or_default(),
         })
     }
@@ -69,13 +74,14 @@ impl Connector {
         if Info::read(&single, "cluster").await?.lowest("cluster_enabled") != Some(1) {
             return Ok(single);
         }
-        let seeds = self.cluster_nodes(&single).await?;
-        self.join_cluster(seeds, single.address).await
+        self.join_cluster(single).await
     }
 
     /// Like `connect`, but a Cluster is kept: it finds its nodes again by itself, even if the one in the URL is gone.
     pub async fn reconnect(&self, previous: Option<&Redis>) -> Result<Redis> {
         match previous {
+            // It cannot learn the names of new nodes.
+            Some(_) if self.has_renamed_nodes.load(Relaxed) => self.connect().await,
             Some(cluster) if cluster.is_cluster() => Ok(cluster.clone()),
             _ => self.connect().await,
         }
@@ -88,9 +94,9 @@ impl Connector {
 
     /// A Cluster passes each message to all its nodes, so any will do.
     pub async fn subscribe(&self, redis: &Redis, channel: &str) -> Result<PubSub> {
-        let nodes = if redis.is_cluster() { self.cluster_nodes(redis).await? } else { Vec::new() };
-        let server = match fastrand::choice(nodes) {
-            Some(node) => node,
+        let shards = if redis.is_cluster() { cluster_shards(redis).await? } else { Vec::new() };
+        let server = match fastrand::choice(primaries(&shards)) {
+            Some(node) => self.at(self.renamed(&shards).await?.get(node).unwrap_or(node)),
             None => self.primary().await?,
         };
         let subscribing = async {
@@ -124,25 +130,28 @@ impl Connector {
         let answer: Option<(String, u16)> = question.query_async(&mut self.open(sentinel).await?).await?;
         let unknown =
             || Error::Setup(format!("no sentinel knows a master named {:?}; check redis.master", self.master));
-        answer.map(|(host, port)| self.at(host, port)).ok_or_else(unknown)
+        answer.map(|(host, port)| self.at(&NodeAddress::new(host, port))).ok_or_else(unknown)
     }
 
-    async fn cluster_nodes(&self, redis: &Redis) -> Result<Vec<ConnectionInfo>> {
-        let node = |node: Value| {
-            let mut parts = items(node);
-            let (host, port) = (text(parts.next()?), count(parts.next()?).try_into().ok()?);
-            (!host.is_empty()).then(|| self.at(host.into(), port))
-        };
-        let ranges = items(redis.run(redis::cmd("CLUSTER").arg("SLOTS")).await?);
-        let mut nodes: Vec<_> = ranges.filter_map(|range| node(items(range).nth(2)?)).collect();
-        nodes.sort_by_cached_key(|node| node.addr().to_string());
-        nodes.dedup_by_key(|node| node.addr().to_string());
-        Ok(nodes)
+    /// Some services announce addresses that their certificate lacks. A node at an address of the URL's own host is
+    /// reached, and so verified, under that host's name.
+    async fn renamed(&self, shards: &[Shard]) -> Result<HashMap<NodeAddress, NodeAddress>> {
+        let ConnectionAddr::TcpTls { host, port, .. } = self.server.addr() else { return Ok(HashMap::new()) };
+        let own =
+            tokio::net::lookup_host((host.as_str(), *port)).await.map_err(Error::io("cannot look up redis.url"))?;
+        let own: Vec<_> = own.map(|address| address.ip().to_string()).filter(|address| address != host).collect();
+        let nodes = shards.iter().flatten().filter(|node| own.iter().any(|address| address == node.host()));
+        Ok(nodes.map(|node| (node.clone(), NodeAddress::new(host.as_str(), node.port()))).collect())
     }
 
-    async fn join_cluster(&self, mut seeds: Vec<ConnectionInfo>, address: String) -> Result<Redis> {
-        seeds.push(self.server.clone());
+    async fn join_cluster(&self, first_node: Redis) -> Result<Redis> {
+        let shards = cluster_shards(&first_node).await?;
+        let renamed = self.renamed(&shards).await?;
+        self.has_renamed_nodes.store(!renamed.is_empty(), Relaxed);
+        let seeds: Vec<_> =
+            primaries(&shards).into_iter().map(|node| self.at(node)).chain([self.server.clone()]).collect();
         let mut builder = ClusterClientBuilder::new(seeds)
+            .node_address_map(renamed)
             .connection_timeout(CONNECT_TIMEOUT)
             .response_timeout(RESPONSE_TIMEOUT)
             .tcp_settings(self.server.tcp_settings().clone())
@@ -152,11 +161,13 @@ impl Connector {
         if self.certificates.root_cert.is_some() {
             builder = builder.certs(self.certificates.clone());
         }
-        Ok(Redis::new(Connection::Cluster(builder.build()?.get_async_connection().await?), address))
+        Ok(Redis::new(Connection::Cluster(builder.build()?.get_async_connection().await?), first_node.address))
     }
 
     /// Another node, with the credentials and the TLS of the URL.
-    fn at(&self, host: String, port: u16) -> ConnectionInfo {
+    fn at(&self, node: &NodeAddress) -> ConnectionInfo {
+        let host = node.host().into();
+        let port = node.port();
         self.server.clone().set_addr(match self.server.addr() {
             ConnectionAddr::TcpTls { .. } => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
             _ => ConnectionAddr::Tcp(host, port),
@@ -177,6 +188,23 @@ impl Connector {
             .set_pipeline_buffer_size(1024);
         Ok(self.client(server)?.get_multiplexed_async_connection_with_config(&config).await?)
     }
+}
+
+/// The nodes that hold some slots, the primary first.
+type Shard = Vec<NodeAddress>;
+
+async fn cluster_shards(redis: &Redis) -> Result<Vec<Shard>> {
+    let node = |node: Value| {
+        let mut parts = items(node);
+        let host = Some(text(parts.next()?)).filter(|host| !host.is_empty())?;
+        Some(NodeAddress::new(host.as_str(), count(parts.next()?).try_into().ok()?))
+    };
+    let ranges = items(redis.run(redis::cmd("CLUSTER").arg("SLOTS")).await?);
+    Ok(ranges.map(|range| items(range).skip(2).map_while(node).collect()).collect())
+}
+
+fn primaries(shards: &[Shard]) -> Vec<&NodeAddress> {
+    IndexSet::<_>::from_iter(shards.iter().filter_map(|shard| shard.first())).into_iter().collect()
 }
 
 fn parse_url(url: &Secret, setting: &str) -> Result<ConnectionInfo> {

@@ -9,8 +9,9 @@ use super::keys::IndexKeys;
 use super::sets;
 use super::stamp::{self, Stamp};
 use crate::error::{Error, Result};
-use crate::model::repair::{Cause, Scope};
-use crate::model::row::{IndexSchema, Tenant};
+use crate::model::repair::{Cause, Scope, TableTrouble};
+use crate::model::row::Tenant;
+use crate::model::schema::IndexSchema;
 use crate::model::to_json;
 use crate::query::State;
 
@@ -64,6 +65,8 @@ pub struct LeaderStatus {
     pub under_repair: Option<Scope>,
     pub reconcile: Option<RepairProgress>,
     pub problem: Option<String>,
+    #[serde(default)]
+    pub trouble: Option<TableTrouble>,
 }
 
 /// How far a reconcile has got.
@@ -107,17 +110,26 @@ impl Summary {
         })
     }
 
+    /// That of the index as a whole.
     pub fn state(&self) -> State {
+        self.state_if(self.trouble().is_some())
+    }
+
+    pub fn state_of(&self, tenant: &Tenant, is_pending: bool) -> State {
+        let is_troubled = self.trouble().is_some_and(|trouble| trouble.stale.contains(tenant));
+        let pending_state = self.leader.as_ref().and_then(|leader| leader.pending_state);
+        pending_state.filter(|_| is_pending && !is_troubled).unwrap_or(self.state_if(is_troubled))
+    }
+
+    fn state_if(&self, is_troubled: bool) -> State {
         match self.meta.as_ref().is_some_and(|meta| meta.built) {
-            true => self.leader.as_ref().map_or(State::Stale, |leader| leader.state),
+            true => self.leader.as_ref().filter(|_| !is_troubled).map_or(State::Stale, |leader| leader.state),
             false => State::Incomplete,
         }
     }
 
-    /// The state of one tenant.
-    pub fn state_of(&self, is_pending: bool) -> State {
-        let pending_state = self.leader.as_ref().and_then(|leader| leader.pending_state);
-        pending_state.filter(|_| is_pending).unwrap_or(self.state())
+    pub fn trouble(&self) -> Option<&TableTrouble> {
+        self.leader.as_ref()?.trouble.as_ref()
     }
 
     /// What keeps the index from being followed.
@@ -138,6 +150,10 @@ pub async fn tenants(redis: &Redis, keys: &IndexKeys) -> Result<Vec<Tenant>> {
 
 pub fn register(keys: &IndexKeys, tenants: &[Tenant]) -> redis::Cmd {
     with("SADD", keys.meta("tenants"), tenants.iter().map(Tenant::escaped))
+}
+
+pub fn unregister(keys: &IndexKeys, tenants: &[Tenant]) -> redis::Cmd {
+    with("SREM", keys.meta("tenants"), tenants.iter().map(Tenant::escaped))
 }
 
 pub async fn is_registered(redis: &Redis, keys: &IndexKeys, tenant: &Tenant) -> Result<bool> {
@@ -189,6 +205,17 @@ impl IndexMeta {
             with("SET", self.keys.meta("beat"), [to_json(leader), "EX".into(), STATUS_SECONDS.to_string()]),
         ])
         .await
+    }
+
+    /// Readers find the index incomplete from here on.
+    pub async fn close(&mut self) -> Result<()> {
+        self.commit(vec![with("UNLINK", self.keys.state(), [self.keys.meta("meta")])]).await
+    }
+
+    /// Call it once the index has been closed, and its tenants and their headers are gone.
+    pub async fn remove(mut self) -> Result<()> {
+        let others = ["tenants", "tickets", "obstacle", "in-use", "header-digests"].map(|leaf| self.keys.meta(leaf));
+        self.commit(vec![with("UNLINK", self.keys.meta("stamp"), others)]).await
     }
 
     pub async fn withdraw(&mut self) -> Result<()> {

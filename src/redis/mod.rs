@@ -12,6 +12,8 @@ pub mod index_meta;
 pub mod inspect;
 pub mod keys;
 pub mod pages;
+pub mod probe;
+pub mod removal;
 pub mod rows;
 pub mod scan;
 pub mod server;

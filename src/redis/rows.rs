@@ -7,7 +7,8 @@ use super::keys::TenantKeys;
 use super::sets::Cursor;
 use crate::error::Result;
 use crate::model::document::FieldRules;
-use crate::model::row::{Content, Id, IndexSchema, Row, RowCopy, StoredRow};
+use crate::model::row::{Content, Id, Row, RowCopy, StoredRow};
+use crate::model::schema::IndexSchema;
 
 /// The parsed copies; nothing for an id without a row.
 pub async fn copies(redis: &Redis, keys: &TenantKeys, schema: &IndexSchema, ids: &[Id]) -> Result<Vec<Option<Row>>> {

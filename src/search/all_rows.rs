@@ -14,7 +14,8 @@ use super::{Opened, Searcher};
 use crate::columns::Window;
 use crate::error::{Error, Result};
 use crate::model::Text;
-use crate::model::row::{Content, Id, IndexSchema};
+use crate::model::row::{Content, Id};
+use crate::model::schema::IndexSchema;
 use crate::query::filter::Filter;
 use crate::query::shown::FieldList;
 use crate::query::{Listing, State};
@@ -51,7 +52,7 @@ struct Ranked {
 
 impl Searcher {
     pub(crate) async fn all_rows(&self, index: &str, tenant: &str, listing: &Listing) -> Result<AllRows> {
-        let tenant = &self.tenant_ref(index, tenant)?;
+        let tenant = &self.tenant_ref(index, tenant).await?;
         let read = |redis: Redis| async move {
             let Opened { state, pending, schema, source } =
                 self.open_now(redis.clone(), tenant, Some(&Needs::of_listing(listing))).await?;

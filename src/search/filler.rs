@@ -9,7 +9,8 @@ use super::memory::{Charge, Memory};
 use crate::columns::{Budget, Columns, RowState};
 use crate::error::{Error, Result};
 use crate::model::Text;
-use crate::model::row::{IndexSchema, StoredRow};
+use crate::model::row::StoredRow;
+use crate::model::schema::IndexSchema;
 use crate::query::filter::Filter;
 
 const CHUNKS_AHEAD: usize = 4;

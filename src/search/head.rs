@@ -6,7 +6,8 @@ use super::evaluator::Needs;
 use super::{Opened, Searcher};
 use crate::columns::{Budget, Columns, Exceeded, Matches, Window};
 use crate::error::Result;
-use crate::model::row::{IndexSchema, TenantRef};
+use crate::model::row::TenantRef;
+use crate::model::schema::IndexSchema;
 use crate::query::order::{Member, Sort};
 use crate::query::{Listing, State};
 

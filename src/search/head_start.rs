@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::load::Source;
 use super::page::Evaluated;
 use crate::error::Result;
-use crate::model::row::IndexSchema;
+use crate::model::schema::IndexSchema;
 
 const REMEMBERED_LISTINGS: usize = 1 << 14;
 

@@ -30,11 +30,13 @@ pub(crate) use self::head::Head;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::model::Text;
-use crate::model::row::{IndexSchema, Tenant, TenantRef};
+use crate::model::row::TenantRef;
+use crate::model::schema::IndexSchema;
 use crate::query::shown::FieldList;
 use crate::query::{Facet, Options, OptionsQuery, Page, Query, State, check_fields};
 use crate::redis::access::Access;
 use crate::redis::connection::Redis;
+use crate::redis::index_meta::Summary;
 use crate::redis::stamp::Stamp;
 use crate::redis::{headers, in_use, index_meta};
 
@@ -82,7 +84,7 @@ impl Searcher {
 
     /// One page of one tenant's rows.
     pub async fn page(&self, index: &str, tenant: &str, query: &Query) -> Result<Page> {
-        let tenant = self.tenant_ref(index, tenant)?;
+        let tenant = self.tenant_ref(index, tenant).await?;
         let page = self.access.retrying(|redis| self.read_page(redis, &tenant, query)).await?;
         let outcome = if page.cached { "facetsync_page_hits_total" } else { "facetsync_page_misses_total" };
         metrics::counter!(outcome).increment(1);
@@ -91,7 +93,7 @@ impl Searcher {
 
     /// Dropdown values with their counts.
     pub async fn options(&self, index: &str, tenant: &str, query: &OptionsQuery) -> Result<Options> {
-        let tenant = self.tenant_ref(index, tenant)?;
+        let tenant = self.tenant_ref(index, tenant).await?;
         self.access.retrying(|redis| self.read_options(redis, &tenant, query)).await
     }
 
@@ -120,8 +122,9 @@ impl Searcher {
         }
     }
 
-    fn tenant_ref(&self, index: &str, tenant: &str) -> Result<TenantRef> {
-        Ok(TenantRef { index: self.config().position_of(Some(index))?, tenant: Tenant::named(tenant) })
+    async fn tenant_ref(&self, index: &str, tenant: &str) -> Result<TenantRef> {
+        let index = self.config().position_of(Some(index))?;
+        Ok(TenantRef { index, tenant: self.access.tenant_named(index, tenant).await? })
     }
 
     async fn read_options(&self, redis: Redis, tenant: &TenantRef, query: &OptionsQuery) -> Result<Options> {
@@ -149,13 +152,19 @@ impl Searcher {
     }
 
     /// The headers of these uploads in their sheets' order, or without any those of all the tenant's.
+    /// A table without JSON has its columns in their place.
     pub(crate) async fn headers(&self, index: &str, tenant: &str, uploads: &[Text]) -> Result<FieldList> {
-        let tenant = &self.tenant_ref(index, tenant)?;
+        let tenant = &self.tenant_ref(index, tenant).await?;
         self.access.retrying(|redis| async move { self.read_headers(&redis, tenant, uploads).await }).await
     }
 
     async fn read_headers(&self, redis: &Redis, tenant: &TenantRef, uploads: &[Text]) -> Result<FieldList> {
-        headers::read(redis, &self.access.keys[tenant.index], &tenant.tenant, uploads).await.map(FieldList::new)
+        let keys = &self.access.keys[tenant.index];
+        if self.config().indexes[tenant.index].json_column.is_none() {
+            let schema = Summary::read(redis, keys).await?.meta.map(|meta| meta.index_schema).unwrap_or_default();
+            return Ok(FieldList::new(schema.document_columns().cloned().collect()));
+        }
+        headers::read(redis, keys, &tenant.tenant, uploads).await.map(FieldList::new)
     }
 
     /// Now and then, tells Redis that the tenant is still being read.
@@ -201,7 +210,7 @@ impl Searcher {
             // A new tenant gets its stamp first, so it has one by now.
             stamp = Some(Stamp::of(&redis, &keys).await?.ok_or(Error::Incomplete)?);
         }
-        let (state, schema) = self.access.condition(&redis, tenant.index, stamp).await?;
+        let (state, schema) = self.access.condition(&redis, tenant, stamp).await?;
         if let Some(needs) = needs {
             check_fields(needs.filter, needs.read.as_deref().unwrap_or_default(), &schema)?;
         }

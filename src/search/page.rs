@@ -11,7 +11,8 @@ use super::load::Source;
 use super::{Opened, Searcher};
 use crate::columns::{Budget, Collected, Columns, Exceeded, Matches, Window};
 use crate::error::Result;
-use crate::model::row::{Content, IndexSchema, TenantRef};
+use crate::model::row::{Content, TenantRef};
+use crate::model::schema::IndexSchema;
 use crate::query::order::{Cursor, Member};
 use crate::query::{Hit, Page, Query};
 use crate::redis::connection::Redis;
@@ -101,7 +102,7 @@ impl Searcher {
     /// Showing a row's `columns` takes the index's schema, which most cached pages can do without.
     fn may_have_columns(&self, tenant: &TenantRef, cached: &CachedPage) -> bool {
         let mut contents = cached.rows.iter().filter_map(|(_, content)| content.as_ref());
-        !self.config().indexes[tenant.index].indexed_columns().is_empty()
+        self.config().indexes[tenant.index].has_columns_beside_json()
             || contents.any(|content| !content.columns.is_empty())
     }
 

@@ -11,7 +11,7 @@ use crate::model::repair::Scope;
 use crate::model::row::Tenant;
 use crate::model::sketch::Sketch;
 use crate::mysql::db::Db;
-use crate::mysql::table::Table;
+use crate::mysql::table_set::TableSet;
 use crate::mysql::walk::Walk;
 use crate::redis::connection::Redis;
 use crate::redis::index_meta;
@@ -28,7 +28,7 @@ pub type OnProgress<'a> = &'a (dyn Fn(u64) + Sync);
 pub struct Comparison<'a> {
     pub db: &'a Db,
     pub redis: &'a Redis,
-    pub table: &'a Table,
+    pub tables: &'a TableSet,
     pub keys: &'a IndexKeys,
     pub scope: &'a Scope,
     pub is_paced: bool,
@@ -47,7 +47,7 @@ impl Comparison<'_> {
     pub async fn sketch(&self, progress: OnProgress<'_>) -> Result<Sketch> {
         let sketch = Mutex::new(Sketch::default());
         let mysql = async {
-            let (mut walk, mut walked, mut pace) = (Walk::new(self.table, self.scope), 0, self.pace());
+            let (mut walk, mut walked, mut pace) = (Walk::new(self.tables, self.scope), 0, self.pace());
             while let Some(rows) = walk.next(self.db).await? {
                 for record in rows.records(|_| true) {
                     let entries = record.entries().filter(|(tenant, _)| self.scope.contains(tenant));

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::mpsc::{self, Sender, UnboundedSender};
 
 use super::index::Index;
+use super::relay::Relay;
 use crate::coordination::lease::Lease;
 use crate::coordination::requests;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::position::Position;
-use crate::model::repair::Cause;
-use crate::mysql::binlog::server;
 use crate::mysql::db::Db;
 use crate::mysql::feed::Barrier;
 use crate::redis::connection::Redis;
@@ -20,6 +19,8 @@ use crate::redis::index_meta::Summary;
 
 /// The time between two barriers.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
+/// Barriers that a replica has not reached: about a day of them.
+const MAX_UNSHOWN: usize = 100_000;
 
 pub struct Heartbeat {
     pub db: Db,
@@ -32,6 +33,20 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     pub async fn run(mut self, barriers: UnboundedSender<Barrier>, hurry: Arc<Notify>) -> Result<()> {
+        let (written, unshown) = mpsc::channel(MAX_UNSHOWN);
+        let relay = Relay {
+            db: self.db.clone(),
+            lease: self.lease.clone(),
+            indexes: self.indexes.clone(),
+            log_end: self.log_end.take(),
+        };
+        tokio::select! {
+            outcome = self.beat(written, hurry) => outcome,
+            outcome = relay.run(unshown, barriers) => outcome,
+        }
+    }
+
+    async fn beat(&self, written: Sender<Barrier>, hurry: Arc<Notify>) -> Result<()> {
         loop {
             let at = Instant::now();
             let tickets = self.read_tickets().await?;
@@ -40,8 +55,8 @@ impl Heartbeat {
             for index in &self.indexes {
                 index.state().latest_marker = marker;
             }
-            self.read_log_end().await?;
-            _ = barriers.send(Barrier { at, marker, position: self.log_end.clone(), tickets });
+            // A later barrier covers all that this one does.
+            _ = written.try_send(Barrier { at, marker, position: None, tickets });
             _ = tokio::time::timeout_at((at + HEARTBEAT).into(), hurry.notified()).await;
         }
     }
@@ -56,19 +71,6 @@ impl Heartbeat {
             tickets.push(ticket);
         }
         Ok(tickets)
-    }
-
-    async fn read_log_end(&mut self) -> Result<()> {
-        let Some(earlier) = &mut self.log_end else { return Ok(()) };
-        let end = server::end(&self.db).await?;
-        if end.server != earlier.server {
-            return Err(Error::Interrupted("mysql.url now leads to another server".into()));
-        }
-        if !end.has_reached(earlier) {
-            return Err(Error::Unfollowable { why: "the binlog has been reset", cause: Cause::LostPosition });
-        }
-        *earlier = end;
-        Ok(())
     }
 }
 

@@ -16,6 +16,8 @@ mod failure_point;
 mod heartbeat;
 mod index;
 mod recovery;
+mod relay;
+mod reload;
 mod servers;
 mod start;
 mod stream;
@@ -118,13 +120,7 @@ impl Leadership {
             log_end: start.log_end.clone(),
         };
         tasks.spawn(heartbeat.run(barriers, requests.hurry));
-        let stream = Stream {
-            config: access.config.clone(),
-            db: db.clone(),
-            lease: lease.clone(),
-            indexes: indexes.clone(),
-            frontier,
-        };
+        let stream = Stream { db: db.clone(), lease: lease.clone(), indexes: indexes.clone(), frontier };
         tasks.spawn(stream.run(start.checkpoint, start.log_end, barrier_queue));
         tasks.spawn(servers::watch(access.clone(), db.clone(), redis.clone(), indexes.clone()));
         Self { election, indexes, tasks, checkpointer }

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::index::{Index, IndexState, Started, Tenants, load_table};
+use super::index::{Index, IndexState, LoadedTables, Round, Started, Tenants, load_tables};
 use super::recovery::{self, Found, FoundIndex, FoundTable, Handover};
 use super::{failure_point, heartbeat};
 use crate::config::SourceKind;
 use crate::coordination::checkpoint::{self, Checkpoint, IndexCheckpoint};
 use crate::coordination::lease::{Lease, LeaseRow};
 use crate::error::Result;
-use crate::model::fingerprint;
 use crate::model::position::Position;
 use crate::model::row::Tenant;
 use crate::mysql::binlog::server;
 use crate::mysql::db::Db;
-use crate::mysql::table::Table;
+use crate::mysql::settings::TableSettings;
+use crate::mysql::table_set::TableSet;
 use crate::redis::CHUNK;
 use crate::redis::access::Access;
 use crate::redis::connection::Redis;
@@ -47,13 +47,14 @@ pub struct Start {
 /// One index, before there is a plan for it.
 struct Inspected {
     index_meta: IndexMeta,
-    table: Result<Arc<Table>, String>,
+    settings: Arc<TableSettings>,
+    tables: LoadedTables,
     tenants: Tenants,
 }
 
 impl Election {
     pub(super) async fn start(&self, handover: &Handover) -> Result<Start> {
-        let uptime = self.db.uptime().await?;
+        let uptime = self.db.source().uptime().await?;
         let saved = Checkpoint::load(&self.db).await?;
         // Before the tables are loaded, so that a stream which starts here meets every statement that they do not show.
         let log_end = self.log_end().await?;
@@ -77,11 +78,11 @@ impl Election {
         let mut indexes = Vec::new();
         for (place, (inspected, found)) in inspected.into_iter().zip(found.indexes).enumerate() {
             let described = found.meta.as_ref().map(|meta| &meta.index_schema);
-            if described.zip(inspected.table.as_ref().ok()).is_some_and(|(described, table)| *described != table.schema)
-            {
+            if described.zip(inspected.tables.as_ref().ok()).is_some_and(|(described, set)| *described != set.schema) {
                 // Values may sort differently now, and a claim ends the cached pages and what readers remember.
-                for first in (0..inspected.tenants.len()).step_by(CHUNK) {
-                    self.claim(place, &inspected.tenants.some(first, CHUNK)).await?;
+                let mut round = Round::default();
+                while let Some(tenants) = inspected.tenants.next(&mut round, CHUNK) {
+                    self.claim(place, &tenants).await?;
                 }
             }
             let plan = &checkpoint.indexes[&found.name];
@@ -97,19 +98,19 @@ impl Election {
         if self.access.config.mysql.source == SourceKind::Outbox {
             return Ok(None);
         }
-        let end = server::end(&self.db).await?;
-        // The GTIDs must include all before the end. A marker would see to that too, but erase evidence.
-        self.lease.renew().await?;
-        Ok(Some(Position { gtids: server::executed(&self.db).await?, ..end }))
+        let end = server::end(self.db.source()).await?;
+        // The GTIDs must include all before the end.
+        self.lease.make_visible().await?;
+        Ok(Some(Position { gtids: server::executed(self.db.source()).await?, ..end }))
     }
 
     async fn inspect(&self, place: usize) -> Result<Inspected> {
-        let config = &self.access.config;
         // From here on, the index's own stamp shows it if a single Redis loses writes.
         let mut index_meta = IndexMeta::claim(&self.redis, &self.access.keys[place], self.lease.epoch).await?;
         let tenants = self.read_tenants(place, &mut index_meta).await?;
-        let table = load_table(&self.db, &config.indexes[place], &config.mysql).await?;
-        Ok(Inspected { index_meta, table, tenants })
+        let settings = TableSettings::new(&self.db, &self.access.config, place)?;
+        let tables = load_tables(&self.db, &settings).await?;
+        Ok(Inspected { index_meta, settings, tables, tenants })
     }
 
     /// Every tenant that either server knows. None is claimed until it is written to, so this only reads.
@@ -156,14 +157,12 @@ impl Election {
 
     fn describe(&self, place: usize, inspected: &Inspected) -> FoundIndex {
         let config = &self.access.config.indexes[place];
-        let source = self.access.config.mysql.source;
-        let table =
-            |table: &Arc<Table>| FoundTable { definition: table.definition(), fingerprint: table.fingerprint(source) };
+        let table = |set: &Arc<TableSet>| FoundTable { definition: set.definition(), fingerprint: set.fingerprint() };
         FoundIndex {
             name: config.name.clone(),
             settings: config.fingerprint(),
-            ownership: fingerprint(&(&config.table, &config.tenant_column, &config.id_column)),
-            table: inspected.table.as_ref().ok().map(table),
+            ownership: config.ownership(),
+            table: inspected.tables.as_ref().ok().map(table),
             meta: self.summaries[place].meta.clone(),
             lost: inspected.tenants.lost_scope(),
             has_intact_tenant: inspected.tenants.has_intact(),
@@ -178,7 +177,7 @@ impl Election {
         plan: &IndexCheckpoint,
         news: &watch::Sender<()>,
     ) -> Started {
-        let Inspected { index_meta, table, mut tenants } = inspected;
+        let Inspected { index_meta, settings, tables, mut tenants } = inspected;
         let LeaseRow { source, marker, now, .. } = self.before.clone();
         let first_marker = if marker == 0 { now } else { marker };
         let applied_marker = found.meta.as_ref().and_then(|meta| meta.applied_marker).unwrap_or(first_marker);
@@ -187,7 +186,7 @@ impl Election {
         let mut state = IndexState::new(plan, marker, applied_marker, lag);
         state.is_replaying = self.access.config.mysql.source == SourceKind::Binlog && !self.before.was_released();
         state.repairs.lacks_tenants = tenants.has_incomplete();
-        state.set_table(table);
+        state.set_tables(tables);
         tenants.take_found_pending().iter().for_each(|tenant| state.backlog.inherit_pending(tenant));
         let (schema, index_schema) = found.meta.map(|meta| (meta.schema, meta.index_schema)).unwrap_or_default();
         let meta = Meta {
@@ -200,7 +199,8 @@ impl Election {
             built: plan.built,
             applied_marker: Some(applied_marker),
         };
-        let (index, new_tables) = Index::new(place, self.access.keys[place].clone(), state, tenants, news.clone());
+        let (index, new_tables) =
+            Index::new(place, self.access.keys[place].clone(), settings, state, tenants, news.clone());
         Started { index, index_meta, meta, new_tables }
     }
 }

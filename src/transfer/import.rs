@@ -74,7 +74,7 @@ pub async fn import(config: &Config, import: Import<'_>, progress: impl Fn(u64, 
         Some(_) => wanted_name.into(),
         None => name_to_replace(&mut uploads, given_name.as_deref(), &checksum).await?,
     };
-    let insertion = Insertion::prepare(&mut uploads, import.tenant, &upload, &import.values).await?;
+    let insertion = Insertion::prepare(&mut uploads, &upload, &import.values).await?;
     if !import.dry_run {
         uploads.put_entry(&upload, &layout.headers, &checksum).await?;
         if let Some(column) = replaced_by {

@@ -5,10 +5,11 @@ use utoipa::ToSchema;
 
 use super::refusal::Refusal;
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::mysql::column::Column;
 use crate::mysql::db::Db;
-use crate::mysql::table::Table;
+use crate::mysql::settings::TableSettings;
+use crate::mysql::table_set::load_existing;
 use crate::mysql::uploads::{TenantUploads, Upload};
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -41,9 +42,17 @@ pub async fn delete(config: &Config, index: &str, tenant: &str, upload: &str) ->
 }
 
 pub(super) async fn open(config: &Config, index: &str, tenant: &str) -> Result<TenantUploads> {
-    let index = &config.indexes[config.position_of(Some(index))?];
-    let db = Db::connect(config).await?;
-    let table = Table::load(&db, index, &config.mysql).await?;
+    let index = config.position_of(Some(index))?;
+    let db = Db::connect_primary(config).await?;
+    let settings = TableSettings::new(&db, config, index)?;
+    if settings.rows_can_move() {
+        return Err(Error::Invalid("an upload needs one table for its tenant, and this index has several".into()));
+    }
+    let name = settings.pattern.filled_with(tenant);
+    if !settings.covers(&name) || settings.is_pattern() && db.as_stored(tenant) != tenant {
+        return Err(Error::Invalid(format!("the tenant {tenant:?} can have no table in this index")));
+    }
+    let table = load_existing(&db, &settings, &name).await?;
     let uploads = TenantUploads::open(&db, table, tenant).await;
     db.pool.close().await;
     uploads

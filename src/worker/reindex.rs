@@ -7,9 +7,11 @@ use tokio_util::sync::CancellationToken;
 use super::{STANDBY_POLL, Worker, pauses};
 use crate::admin::doctor;
 use crate::admin::wait::wait_for;
+use crate::coordination::checkpoint::Checkpoint;
 use crate::coordination::requests;
 use crate::error::{Error, Result};
 use crate::mysql::db::Db;
+use crate::mysql::table_set::TableSet;
 use crate::redis::access::Access;
 use crate::redis::pages;
 
@@ -31,12 +33,14 @@ impl Worker {
         let access = self.access.clone();
         let (db, redis) = self.connect().await?;
         let indexes = access.config.positions_of(index)?;
+        let checkpoint = Checkpoint::load(&db).await?;
         let mut filed = Vec::new();
         for &index in &indexes {
-            let config = &access.config.indexes[index];
-            doctor::require_table(&access.config, &db, config).await?;
+            let set = TableSet::of_index(&db, &access.config, index).await?;
+            doctor::require_followable(&set, checkpoint.has_built(&set.settings.config))?;
             refuse_other_settings(&access, index).await?;
-            filed.push(requests::file(&db, &config.name, tenant).await?);
+            let tenant = tenant.map(|name| set.schema.tenant_type.spell(name, &set.schema.values));
+            filed.push(requests::file(&db, &set.settings.config.name, tenant.as_deref()).await?);
         }
         pages::hurry(&redis, &access.config.redis.prefix).await;
 

@@ -111,7 +111,7 @@ fn a_missing_table_stops_only_its_own_index_also_across_a_restart() {
             rig.cli("wait --index sheet --timeout 60");
             rig.assert_equal();
             assert_eq!(rig.query(7, &json!({}))["state"], "live");
-            until(30, || rig.exits(2, "wait --timeout 1").contains("no table `second_rows`"));
+            until(30, || rig.exits(2, "wait --timeout 1").contains("no table `app`.`second_rows`"));
             let second = rig.fetch("/v1/indexes/second/tenants/7/query", Some(&json!({})));
             assert_eq!((&second["total"], &second["state"]), (&json!(1), &json!("stale")));
             rig.stop();

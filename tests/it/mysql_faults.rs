@@ -3,7 +3,6 @@
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::support::mysql::MySql;
 use crate::support::process::Signal;
 use crate::support::proxy::Proxy;
 use crate::support::rig::TABLE;
@@ -210,16 +209,8 @@ fn restarts_silence_and_idle_timeouts() {
 /// The worker reaches the primary through a proxy, which then points at the promoted replica.
 fn promotion(flavor: &str, arguments: &[&str], loses_writes: bool) -> Rig {
     let mut rig = Setup::on(flavor, arguments).build();
-    let replica = MySql::start(rig.home.path(), flavor, &[arguments, &["--log-slave-updates"]].concat());
+    let replica = rig.mysql.start_replica(rig.home.path(), arguments);
     let (port, mut follower) = (rig.mysql.port, replica.root());
-    follower.run(&match replica.is_mariadb {
-        true => format!("CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {port}, MASTER_USER = 'app', MASTER_PASSWORD = 'mysql-secret'"),
-        false => format!(
-            "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {port}, SOURCE_USER = 'app', \
-             SOURCE_PASSWORD = 'mysql-secret', SOURCE_SSL = 1"
-        ),
-    });
-    follower.run("START REPLICA");
     let proxy = Proxy::to(port);
     rig.config["mysql"]["url"] = rig.mysql.url_at(proxy.port).into();
     rig.start();

@@ -1,11 +1,9 @@
 //! Each supported server, TLS, credentials and Sentinel.
 
-use std::path::Path;
-
 use fastrand::Rng;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
 
+use crate::support::certificates::make_certificates;
 use crate::support::model::assert_answers;
 use crate::support::process::{Signal, free_port};
 use crate::support::redis::{self, Redis};
@@ -58,26 +56,11 @@ fn pinned_mariadb_and_redis_8() {
     both_sources("mariadb", "redis-8");
 }
 
-/// A private CA in `{name}-ca.pem`, and a certificate for 127.0.0.1 alone.
-fn make_certificates(home: &Path, name: &str) -> [String; 3] {
-    let mut authority = CertificateParams::default();
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, name);
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let key = KeyPair::generate().unwrap();
-    let certificate = CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
-    [("ca", authority.pem()), ("cert", certificate.pem()), ("key", key.serialize_pem())].map(|(kind, pem)| {
-        let file = home.join(format!("{name}-{kind}.pem"));
-        std::fs::write(&file, pem).unwrap();
-        file.to_str().unwrap().into()
-    })
-}
-
 #[test]
 fn pinned_tls_with_a_private_ca_and_passwords_from_files() {
     let home = tempfile::tempdir().unwrap();
     let ([ca, cert, key], [other_ca, ..]) =
-        (make_certificates(home.path(), "ours"), make_certificates(home.path(), "theirs"));
+        (make_certificates(home.path(), "ours", "127.0.0.1"), make_certificates(home.path(), "theirs", "127.0.0.1"));
     let tls_port = free_port();
     let mut rig = Setup {
         redis: "redis-8".into(),

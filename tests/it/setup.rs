@@ -30,7 +30,7 @@ fn a_wrong_setting_gives_one_message_with_its_remedy() {
             json!(rig.redis().url().replace("change-me", "wrong-secret")),
             "user and password in redis.url",
         ),
-        ("/index/0", "table", json!("absent"), "no table `absent`"),
+        ("/index/0", "table", json!("absent"), "no table `app`.`absent`"),
         ("/index/0", "table", json!("loose"), "must identify a row"),
         ("/index/0", "tenant_column", json!("absent"), "no column `absent`"),
         ("/index/0", "order_column", json!("details"), "a number or time"),

@@ -73,9 +73,9 @@ fn table_columns_of_every_type_read_alike_from_both_sources() {
         ("DATE", "'2024-03-01'", "2024-03-01"),
         ("DATETIME(3)", "'2024-03-01 08:00:00.250'", "2024-03-01 08:00:00.25"),
         ("TIMESTAMP(6) NULL", "'2024-03-01 08:00:10'", "2024-03-01 08:00:10"),
-        // These are read again from the table.
+        ("TIME(2)", "'100:02:03.5'", "100:02:03.50"),
         ("VARCHAR(5) CHARSET gbk", "'安徽'", "安徽"),
-        ("SET('a','b')", "'a,b'", "a,b"),
+        ("SET('a','b')", "'b'", "b"),
         ("YEAR", "2024", "2024"),
     ];
     let names: Vec<_> = (0..columns.len()).map(|place| format!("c{place}")).collect();

@@ -6,7 +6,7 @@ mod words;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::row::IdKind;
+use crate::model::schema::IdKind;
 use crate::query::{Query, ValueWindow};
 
 fn columns_of(documents: impl IntoIterator<Item = Value>) -> Columns {

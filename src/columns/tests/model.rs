@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::words::grade;
 use crate::model::Text;
-use crate::model::row::{IndexSchema, Row};
+use crate::model::row::Row;
+use crate::model::schema::IndexSchema;
 use crate::model::value::{Amount, Kind, Total, fold};
 use crate::query::filter::{Clause, Condition, Filter, Test};
 use crate::query::order::{Cursor, Key, Member, Sort, SortKey, ordered_bits};

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::model::Model;
 use crate::columns::{Budget, Columns, RowState, Window};
-use crate::model::row::{Id, IdKind, IndexSchema, Row, RowCopy};
+use crate::model::row::{Id, Row, RowCopy};
+use crate::model::schema::{IdKind, IndexSchema};
 use crate::query::order::Member;
 use crate::query::{FacetQuery, OptionsQuery, Query};
 
@@ -25,7 +26,7 @@ struct Trial {
 impl Trial {
     fn new(seed: u64, size: u32) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let ids = rng.choice([IdKind::Signed, IdKind::Unsigned, IdKind::Text]).unwrap();
+        let ids = rng.choice([IdKind::Signed, IdKind::Unsigned, IdKind::Text, IdKind::Parts]).unwrap();
         let schema = Arc::new(IndexSchema { ids, has_order_column: rng.bool(), ..IndexSchema::default() });
         Self { rng, size, columns: Columns::new(schema.clone()), model: Model { schema, rows: BTreeMap::new() } }
     }
@@ -36,6 +37,7 @@ impl Trial {
             IdKind::Signed => (i64::from(number) - 20).to_string(),
             IdKind::Unsigned => (u64::MAX - u64::from(number)).to_string(),
             IdKind::Text => format!("an-id-that-is-Long-{number}"),
+            IdKind::Parts => format!("{}:{}", i64::from(number / 3) - 5, ["a", "9", "10"][number as usize % 3]),
         }
     }
 

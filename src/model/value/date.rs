@@ -32,6 +32,10 @@ pub struct Instant(i128);
 impl Instant {
     const END_OF_TIME: Self = Self(1 << 69);
 
+    pub fn unix_seconds(self) -> f64 {
+        (self.0 / 1000) as f64 / 1e6
+    }
+
     /// Appends bytes that sort by time.
     pub fn write_key(self, key: &mut Vec<u8>) {
         // Ten thousand years take under 70 bits, so nine bytes hold them once they are made positive.
@@ -64,6 +68,26 @@ impl Date {
         let mut scanner = Scanner { rest: text };
         let year = scanner.integer(4..=4).filter(|&year| year >= 1000 && scanner.rest.is_empty())?;
         Some(Self { start: civil::date(year, 1, 1).into(), length: Length::Year, offset: None })
+    }
+
+    /// Nothing unless it names a day.
+    pub fn day(&self) -> Option<civil::Date> {
+        matches!(self.length, Length::Day).then(|| self.start.date())
+    }
+
+    /// What the zone's clocks show then; nothing unless it names a second or a part of one.
+    pub fn clock_time(&self, zone: &TimeZone) -> Option<DateTime> {
+        match (self.length, self.offset) {
+            (Length::Nanos(..=NANOS_PER_SECOND), None) => Some(self.start),
+            (Length::Nanos(..=NANOS_PER_SECOND), Some(offset)) => {
+                Some(zone.to_datetime(offset.to_timestamp(self.start).ok()?))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn at(time: DateTime) -> Self {
+        Self { start: time, length: Length::Nanos(1), offset: None }
     }
 
     pub fn start(&self, zone: &TimeZone) -> Instant {

@@ -17,9 +17,11 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use bigdecimal::BigDecimal;
+use compact_str::{ToCompactString, format_compact};
 use icu_collator::preferences::CollationNumericOrdering;
 use icu_collator::{CollatorBorrowed, CollatorPreferences};
 use icu_locale_core::Locale;
+use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
@@ -31,6 +33,7 @@ use self::number::Number;
 pub use self::pinyin::{Sound, Spelling, write_sounds};
 pub use self::total::{Amount, Total};
 pub use self::word::{Grade, Word, is_letter};
+use super::Text;
 use super::text::is_ascii_or_han;
 
 pub const DEFAULT_LOCALE: &str = "zh";
@@ -91,6 +94,16 @@ pub fn read_number(value: &str) -> Option<BigDecimal> {
     }
 }
 
+/// As MySQL prints it, but without zeros at the end of its fraction.
+pub fn spell_time(time: DateTime) -> Text {
+    format_compact!("{} {}", time.date(), time.time())
+}
+
+/// When the zone's clocks show this time.
+pub fn unix_seconds(time: DateTime, zone: &TimeZone) -> f64 {
+    Date::at(time).start(zone).unix_seconds()
+}
+
 /// Makes full-width digits, signs and brackets plain.
 fn plain_forms(value: &str) -> Cow<'_, str> {
     if value.chars().all(is_ascii_or_han) { value.into() } else { value.nfkc().collect() }
@@ -124,6 +137,20 @@ impl ValueRules {
         let zone = TimeZone::get(timezone).map_err(|_| bad_zone())?;
         let names = RuleNames { locale: locale.into(), timezone: timezone.into() };
         Ok(Self { names, collator: Arc::new(collator), zone })
+    }
+
+    pub fn zone(&self) -> &TimeZone {
+        &self.zone
+    }
+
+    /// The value as a DATE column has it; nothing unless it names a day.
+    pub fn spell_day(&self, value: &str) -> Option<Text> {
+        Some(Date::parse(&plain_forms(value))?.day()?.to_compact_string())
+    }
+
+    /// The value as a DATETIME column has it; nothing unless it names a second or a part of one.
+    pub fn spell_instant(&self, value: &str) -> Option<Text> {
+        Date::parse(&plain_forms(value))?.clock_time(&self.zone).map(spell_time)
     }
 
     pub fn sort_key(&self, value: &str) -> Vec<u8> {

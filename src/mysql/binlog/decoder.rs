@@ -3,19 +3,20 @@
 use mysql::binlog::EventFlags;
 use mysql::binlog::events::{Event, EventData, GtidEvent, QueryEvent, RowsEventData, TableMapEvent};
 
-use super::followed::Followed;
+use super::followed::{Description, Followed, depends_on};
 use super::image::Encodings;
 use super::rows::{self, Taking};
-use super::statement::{Statement, classify};
+use super::statement::{Names, Statement, classify};
 use super::tokens;
 use super::transaction::Tracker;
 use crate::error::{Error, Result};
 use crate::model::position::Position;
 use crate::model::repair::Cause;
+use crate::model::table_name::TableName;
 use crate::model::{HashMap, HashSet};
-use crate::mysql::cascade::TableName;
 use crate::mysql::db::WORKER_TABLES;
 use crate::mysql::feed::{Feed, TableEvent};
+use crate::mysql::table::Table;
 
 /// Past these, prepared XA transactions are forgotten, and their commit causes a reconcile.
 const MAX_PREPARED: usize = 1000;
@@ -34,9 +35,8 @@ mod raw {
 
 /// A table that the open transaction has described, and that some index watches.
 struct Mapped {
+    name: TableName,
     encodings: Option<Encodings>,
-    /// Each such index, with the cascade if the table is not its own.
-    watchers: Vec<(usize, Option<usize>)>,
 }
 
 /// What only the catalog can say about a statement.
@@ -50,12 +50,12 @@ pub enum Question {
 pub struct Decoder {
     pub indexes: Vec<Followed>,
     pub tracker: Tracker,
-    /// The worker's own, in lower case.
+    /// The worker's own.
     schema: String,
     ignores_case: bool,
     mapped: HashMap<u64, Mapped>,
-    /// The indexes that the open transaction has given rows to.
-    given_rows: HashSet<usize>,
+    /// The tables that the open transaction has given rows of.
+    given_rows: HashSet<TableName>,
     /// XA rows are logged when they are prepared, so their keys wait here for the verdict.
     preparing: Option<(String, Feed)>,
     prepared: HashMap<String, Feed>,
@@ -67,7 +67,7 @@ impl Decoder {
         Self {
             indexes,
             tracker: Tracker::new(from),
-            schema: schema.to_lowercase(),
+            schema: schema.into(),
             ignores_case,
             mapped: HashMap::default(),
             given_rows: HashSet::default(),
@@ -89,6 +89,7 @@ impl Decoder {
             Ok(Some(EventData::FormatDescriptionEvent(_))) if !self.tracker.open_file(header.timestamp()) => {
                 return Err(unfollowable("the binlog has been reset since the checkpoint", Cause::LostPosition));
             }
+            Ok(Some(EventData::TableMapEvent(map))) => self.map(&map, event, feed),
             Ok(Some(data)) => self.known(data, feed),
             // The server says so of an event that a replica which does not know it can do without.
             Ok(None) | Err(_) if header.flags().contains(EventFlags::LOG_EVENT_IGNORABLE_F) => {}
@@ -98,7 +99,8 @@ impl Decoder {
         self.tracker.pass();
         if let Some(position) = self.tracker.position().filter(|_| !self.tracker.is_in_transaction()) {
             // A statement that has just changed the table may show that the guesses before it were wrong.
-            let undisturbed = self.indexes.iter_mut().zip(&feed.indexes).filter(|(_, feed)| feed.table_event.is_none());
+            let undisturbed =
+                self.indexes.iter_mut().zip(&feed.indexes).filter(|(_, feed)| feed.table_events.is_empty());
             undisturbed.for_each(|(index, _)| index.reach(position));
         }
         Ok(())
@@ -109,7 +111,6 @@ impl Decoder {
             EventData::RotateEvent(rotate) => self.tracker.rotate(rotate.name().into(), rotate.position()),
             EventData::GtidEvent(gtid) => self.announce(Some((origin(&gtid), gtid.gno(), gtid.gno()))),
             EventData::AnonymousGtidEvent(_) => self.announce(None),
-            EventData::TableMapEvent(map) => self.map(&map, feed),
             EventData::RowsEvent(rows) => self.rows(&rows, feed),
             EventData::XidEvent(_) => self.tracker.end(),
             EventData::QueryEvent(query) => self.statement(&query, feed),
@@ -147,9 +148,8 @@ impl Decoder {
             }
             raw::MARIADB_COMPRESSED_QUERY => self.unreadable_statement(feed),
             kind if raw::MARIADB_COMPRESSED_ROWS.contains(&kind) => {
-                let watchers = self.mapped.get(&number(0..6)).map(|mapped| mapped.watchers.clone());
-                for (index, _) in watchers.unwrap_or_default() {
-                    self.held_or(feed).indexes[index].repair_all(Cause::Unreadable);
+                if let Some(name) = self.mapped.get(&number(0..6)).map(|mapped| mapped.name.clone()) {
+                    self.repair_table(&name, Cause::Unreadable, feed);
                 }
             }
             kind if raw::MARIADB_NOTICES.contains(&kind) => {}
@@ -169,69 +169,75 @@ impl Decoder {
         self.preparing = None;
     }
 
-    fn map(&mut self, map: &TableMapEvent<'_>, feed: &mut Feed) {
-        let ignores_case = self.ignores_case;
-        let same = |name: &str, logged: &[u8]| {
-            name.as_bytes() == logged || ignores_case && name.as_bytes().eq_ignore_ascii_case(logged)
+    fn names<'a>(&self, default_schema: &'a str) -> Names<'a> {
+        Names { default_schema, ignores_case: self.ignores_case }
+    }
+
+    fn map(&mut self, map: &TableMapEvent<'_>, event: &Event, feed: &mut Feed) {
+        let names = self.names("");
+        let name = TableName { schema: names.stored(&map.database_name()), table: names.stored(&map.table_name()) };
+        if !self.indexes.iter().any(|followed| followed.cares_about(&name)) {
+            return;
+        }
+        let encodings = Encodings::new(map, event);
+        let description = Description {
+            table_id: map.table_id(),
+            column_count: map.columns_count() as usize,
+            checksum: encodings.as_ref().map_or(0, Encodings::checksum),
         };
-        let is_this =
-            |name: &TableName| same(&name.table, map.table_name_raw()) && same(&name.schema, map.database_name_raw());
-        let mut watchers = Vec::new();
-        for (index, followed) in self.indexes.iter_mut().enumerate() {
-            for watched in followed.watched.iter_mut().filter(|watched| is_this(&watched.name)) {
-                // A new number may come from a change that was not logged.
-                if watched.table_id.replace(map.table_id()) != Some(map.table_id()) {
-                    feed.indexes[index].note_table_event(TableEvent::Reopened);
-                }
-                watchers.push((index, watched.cascade));
+        for (followed, feed) in self.indexes.iter_mut().zip(&mut feed.indexes) {
+            if followed.cares_about(&name) {
+                followed.note_description(&name, description, feed);
             }
         }
-        if !watchers.is_empty() {
-            self.mapped.insert(map.table_id(), Mapped { encodings: Encodings::new(map), watchers });
-        }
+        self.mapped.insert(map.table_id(), Mapped { name, encodings });
     }
 
     fn rows(&mut self, event: &RowsEventData<'_>, feed: &mut Feed) {
-        let Some(Mapped { encodings, watchers }) = self.mapped.get(&event.table_id()) else { return };
+        let Some(Mapped { name, encodings }) = self.mapped.get(&event.table_id()) else { return };
         let is_tentative = self.preparing.is_some();
         let feed = self.preparing.as_mut().map_or(feed, |(_, held)| held);
         let encodings = encodings.as_ref().filter(|_| !is_tentative || feed.bytes <= MAX_PREPARED_BYTES);
         let changed = encodings.and_then(|encodings| encodings.rows(event).ok());
         feed.bytes += changed.iter().flatten().map(|row| row.weight()).sum::<usize>();
+        self.given_rows.insert(name.clone());
 
-        for &(index, cascade) in watchers {
-            self.given_rows.insert(index);
-            let followed = &mut self.indexes[index];
-            let is_guess = followed.note_rows();
-            let feed = &mut feed.indexes[index];
-            let Some((table, changed)) = followed.table.as_ref().zip(changed.as_ref()) else {
-                feed.repair_all(Cause::Unreadable);
-                continue;
-            };
-            let taking = match followed.wants_rows {
-                _ if is_tentative || is_guess => Taking::Keys,
-                true => Taking::Rows,
-                false => Taking::KeysAndDeletes,
-            };
-            for row in changed {
-                // A cascade that has gone since the table was described has left a repair behind.
-                match cascade.map(|cascade| table.cascades.get(cascade)) {
-                    None => rows::own(table, row, taking, feed),
-                    Some(Some(cascade)) => rows::ancestor(table, cascade, row, feed),
-                    Some(None) => {}
+        for (followed, feed) in self.indexes.iter_mut().zip(&mut feed.indexes) {
+            for own_table in followed.concerned_by(name) {
+                let is_guess = followed.note_rows(&own_table);
+                let taking = match followed.wants_rows {
+                    _ if is_tentative || is_guess => Taking::Keys,
+                    true => Taking::Rows,
+                    false => Taking::KeysAndDeletes,
+                };
+                // One that is missing is repaired when it comes back.
+                let Some(table) = followed.table(&own_table) else { continue };
+                match &changed {
+                    Some(changed) => rows::take(table, name, changed, taking, feed),
+                    None => feed.repair(table.scope(), Cause::Unreadable),
                 }
+            }
+        }
+    }
+
+    /// Repairs whatever the rows of the table of this name matter to.
+    fn repair_table(&mut self, name: &TableName, cause: Cause, feed: &mut Feed) {
+        let feed = self.preparing.as_mut().map_or(feed, |(_, held)| held);
+        for (followed, feed) in self.indexes.iter().zip(&mut feed.indexes) {
+            for table in followed.concerned_by(name).iter().filter_map(|own_table| followed.table(own_table)) {
+                feed.repair(table.scope(), cause);
             }
         }
     }
 
     fn statement(&mut self, event: &QueryEvent<'_>, feed: &mut Feed) {
         let Some(sql) = tokens::text_of(event) else { return self.unreadable_statement(feed) };
-        match classify(&sql, &event.schema(), tokens::has_backslash_escapes(event)) {
+        match classify(&sql, self.names(&event.schema()), tokens::has_backslash_escapes(event)) {
             Statement::Begin => self.tracker.begin(),
             Statement::Commit => self.tracker.end(),
             Statement::Rollback { ends } => {
-                for index in self.given_rows.clone() {
-                    self.held_or(feed).indexes[index].repair_all(Cause::Statement);
+                for name in self.given_rows.clone() {
+                    self.repair_table(&name, Cause::Statement, feed);
                 }
                 if ends {
                     self.tracker.end();
@@ -252,32 +258,33 @@ impl Decoder {
             }
             Statement::Harmless => {}
             Statement::Writes { targets, names } => self.writes(&targets, names, &event.schema().to_lowercase(), feed),
-            Statement::Alters { table, columns, moves_columns } => self.note_event(feed, |index| {
-                let event = match moves_columns {
-                    _ if columns.iter().any(|column| index.depends_on(&table, column)) => TableEvent::Rewritten,
+            Statement::Alters { table, columns, moves_columns } => self.note_event(&table, feed, |own_table| {
+                let is_hit = |own_table| columns.iter().any(|column| depends_on(own_table, &table, column));
+                match moves_columns {
+                    _ if own_table.is_some_and(is_hit) => TableEvent::Rewritten,
                     true => TableEvent::ColumnsMoved,
                     false => TableEvent::Altered,
-                };
-                index.watches(&table).then_some(event)
+                }
             }),
-            Statement::Rewrites(tables) => self.note_rewrite(feed, |name| tables.contains(name)),
-            Statement::DropsSchema(schema) => self.note_rewrite(feed, |name| name.schema == schema),
+            Statement::Creates(table) => self.note_event(&table, feed, |_| TableEvent::Created),
+            Statement::Rewrites(tables) => self.note_rewrites(&tables, feed),
+            Statement::DropsSchema(schema) => self.note_rewrites(&self.watched_in(Some(&schema)), feed),
             Statement::ChangesStoredCode => self.question = Some(Question::StoredCodeChanged),
+            Statement::ChangesGrants => {
+                self.question = Some(Question::StoredCodeChanged);
+                feed.has_new_grants = true;
+            }
         }
         self.tracker.end_statement();
     }
 
     /// A statement that was logged in place of its rows.
     fn writes(&mut self, targets: &[TableName], names: Vec<String>, default_schema: &str, feed: &mut Feed) {
-        let mut is_in_reach = false;
-        for index in 0..self.indexes.len() {
-            let followed = &self.indexes[index];
-            let mut schemas = followed.watched.iter().map(|watched| watched.name.schema.to_lowercase());
-            is_in_reach |= schemas.any(|schema| schema == default_schema || names.contains(&schema));
-            if targets.iter().any(|target| followed.watches(target)) {
-                self.held_or(feed).indexes[index].repair_all(Cause::Statement);
-            }
+        for target in targets {
+            self.repair_table(target, Cause::Statement, feed);
         }
+        let is_watched = |schema: &str| self.indexes.iter().any(|followed| followed.watches_schema(schema));
+        let is_in_reach = is_watched(default_schema) || names.iter().any(|name| is_watched(name));
         let is_ours = |target: &TableName| target.schema == self.schema;
         let is_by_worker =
             matches!(targets, [target] if is_ours(target) && WORKER_TABLES.contains(&target.table.as_str()));
@@ -293,24 +300,25 @@ impl Decoder {
 
     fn unreadable_statement(&mut self, feed: &mut Feed) {
         self.held_or(feed).repair_all(Cause::Unreadable);
-        self.note_rewrite(feed, |_| true);
+        self.note_rewrites(&self.watched_in(None), feed);
         self.tracker.end_statement();
     }
 
-    fn note_rewrite(&mut self, feed: &mut Feed, is_rewritten: impl Fn(&TableName) -> bool) {
-        // Triggers go with their table when it is renamed.
-        self.question = Some(Question::StoredCodeChanged);
-        self.note_event(feed, |index| {
-            let is_hit = index.watched.iter().any(|watched| is_rewritten(&watched.name.to_lowercase()));
-            is_hit.then_some(TableEvent::Rewritten)
-        });
+    fn watched_in(&self, schema: Option<&str>) -> Vec<TableName> {
+        self.indexes.iter().flat_map(|followed| followed.watched_in(schema)).cloned().collect()
     }
 
-    fn note_event(&self, feed: &mut Feed, event_for: impl Fn(&Followed) -> Option<TableEvent>) {
+    fn note_rewrites(&mut self, tables: &[TableName], feed: &mut Feed) {
+        // Triggers go with their table when it is renamed.
+        self.question = Some(Question::StoredCodeChanged);
+        for table in tables {
+            self.note_event(table, feed, |_| TableEvent::Rewritten);
+        }
+    }
+
+    fn note_event(&self, table: &TableName, feed: &mut Feed, event_for: impl Fn(Option<&Table>) -> TableEvent) {
         for (followed, feed) in self.indexes.iter().zip(&mut feed.indexes) {
-            if let Some(event) = event_for(followed) {
-                feed.note_table_event(event);
-            }
+            followed.note_event(table, feed, &event_for);
         }
     }
 
@@ -358,7 +366,7 @@ mod tests {
             let from =
                 Position { server: "a".into(), file: "log.1".into(), offset: 4, gtids: None, file_created_at: None };
             let mut feed = Feed::new(1);
-            Decoder::new("app", vec![Followed::default()], false, from).decode(&event, &mut feed).unwrap();
+            Decoder::new("app", Vec::new(), false, from).decode(&event, &mut feed).unwrap();
             assert_eq!(feed.indexes[0].repair.is_some(), needs_repair);
         }
     }

@@ -2,13 +2,16 @@
 
 use std::io;
 
-use mysql::binlog::events::{RowsEventData, TableMapEvent};
+use mysql::binlog::events::{BinlogEventHeader, Event, RowsEventData, TableMapEvent};
 use mysql::binlog::value::BinlogValue;
 use mysql::consts::ColumnType;
+use mysql_common::binlog::BinlogCtx;
 use mysql_common::io::ParseBuf;
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::model::Text;
-use crate::mysql::column::{Column, Undecodable};
+use crate::mysql::cell::Undecodable;
+use crate::mysql::column::Column;
 use crate::mysql::feed::ROW_BYTES;
 
 /// How the columns of a table are encoded, from its table map.
@@ -26,13 +29,26 @@ pub struct RowChange<'a> {
 }
 
 impl Encodings {
-    pub fn new(map: &TableMapEvent<'_>) -> Option<Self> {
+    pub fn new(map: &TableMapEvent<'_>, event: &Event) -> Option<Self> {
+        Self::of_known_types(map).or_else(|| Self::of_known_types(&without_compression(map, event)?))
+    }
+
+    fn of_known_types(map: &TableMapEvent<'_>) -> Option<Self> {
         let column = |place| match map.get_column_type(place).ok()?? {
             // The hidden column of a multi-valued index, which is logged as JSON.
             ColumnType::MYSQL_TYPE_TYPED_ARRAY => Some((ColumnType::MYSQL_TYPE_BLOB, vec![4])),
             kind => Some((kind, map.get_column_metadata(place)?.to_vec())),
         };
         (0..map.columns_count() as usize).map(column).collect::<Option<_>>().map(Self)
+    }
+
+    pub fn checksum(&self) -> u64 {
+        let mut hasher = Xxh3::new();
+        for (kind, metadata) in &self.0 {
+            hasher.update(&[*kind as u8]);
+            hasher.update(metadata);
+        }
+        hasher.digest()
     }
 
     pub fn rows<'a>(&'a self, event: &'a RowsEventData<'a>) -> io::Result<Vec<RowChange<'a>>> {
@@ -74,6 +90,28 @@ impl Encodings {
         }
         Ok(Image { values, bytes: start - rest.len() })
     }
+}
+
+/// The driver does not know MariaDB's compressed columns, which are laid out like the plain ones.
+fn without_compression(map: &TableMapEvent<'_>, event: &Event) -> Option<TableMapEvent<'static>> {
+    const BLOB_COMPRESSED: u8 = 140;
+    const VARCHAR_COMPRESSED: u8 = 141;
+    /// The table's number, the flags, and a length and an end for each of the two names.
+    const FIXED_BYTES: usize = 12;
+
+    let mut data = event.data().to_vec();
+    let mut rest = ParseBuf(data.get(FIXED_BYTES + map.database_name_raw().len() + map.table_name_raw().len()..)?);
+    let column_count = rest.checked_eat_lenenc_int()? as usize;
+    let first_type = data.len() - rest.len();
+    for kind in data.get_mut(first_type..first_type + column_count)? {
+        match *kind {
+            BLOB_COMPRESSED => *kind = ColumnType::MYSQL_TYPE_BLOB as u8,
+            VARCHAR_COMPRESSED => *kind = ColumnType::MYSQL_TYPE_VARCHAR as u8,
+            _ => {}
+        }
+    }
+    let context = BinlogCtx::new(BinlogEventHeader::LEN + data.len(), event.fde(), event.header().event_type_raw());
+    ParseBuf(&data).parse(context).ok().map(TableMapEvent::into_owned)
 }
 
 impl RowChange<'_> {

@@ -49,7 +49,6 @@ impl Binlog {
         from: &Position,
         barriers: UnboundedReceiver<Barrier>,
     ) -> Result<Self> {
-        let ignores_case = db.variable("lower_case_table_names").await?.as_deref() != Some("0");
         let mut events = Events::open(&db, server, from).await?;
         let Logged::Event(first) = events.next().await? else {
             return Err(Error::Interrupted("the binlog does not begin by naming its file".into()));
@@ -61,7 +60,7 @@ impl Binlog {
             start.file_created_at = None;
             start.file = server::file_named(&db, &rotate.name()).await?;
         }
-        let decoder = Decoder::new(db.schema(), indexes, ignores_case, start);
+        let decoder = Decoder::new(&db.as_stored(db.schema()), indexes, db.ignores_case, start);
         Ok(Self { db, events, decoder, stored_code: None, barriers, ahead: VecDeque::new() })
     }
 
@@ -94,7 +93,8 @@ impl Binlog {
             {
                 self.decoder.held_or(&mut feed).repair_all(Cause::Statement);
             }
-            if feed.bytes >= BATCH_BYTES || feed.indexes.iter().any(|index| index.table_event.is_some()) {
+            let needs_catalog = feed.has_new_grants || feed.indexes.iter().any(|index| !index.table_events.is_empty());
+            if feed.bytes >= BATCH_BYTES || needs_catalog {
                 break;
             }
         }

@@ -2,14 +2,17 @@
 
 use crate::error::{Error, Result};
 use crate::model::position::{GtidSet, Position};
+use crate::model::table_name::{NamePattern, TablePattern};
 use crate::mysql::db::{Db, TextRow};
 use crate::mysql::error::{MySqlError, mysql_code};
+use crate::mysql::replica;
 
 pub(super) const GRANT: &str =
     "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO the user, or set mysql.source = \"outbox\"";
 
 /// Each setting that would keep us from following the log row by row, with its fix.
-pub async fn problems(db: &Db) -> Result<Vec<String>> {
+pub async fn problems(primary: &Db, patterns: &[TablePattern]) -> Result<Vec<String>> {
+    let db = primary.source();
     if db.variable("log_bin").await?.as_deref() != Some("ON") {
         return Ok(vec!["MySQL's binlog is off; start mysqld with --log-bin, or set mysql.source = \"outbox\"".into()]);
     }
@@ -21,12 +24,17 @@ pub async fn problems(db: &Db) -> Result<Vec<String>> {
         }
     }
     let status = status(db).await?;
-    let lists = |column| status.text(column).split(',').any(|schema| schema == db.schema());
-    if lists(3) || !(status.text(2).is_empty() || lists(2)) {
-        problems
-            .push(format!("MySQL does not log `{}`; change binlog-do-db or binlog-ignore-db in my.cnf", db.schema()));
+    let worker_schema = NamePattern::exactly(db.schema());
+    for schema in patterns.iter().map(|pattern| &pattern.schema).chain([&worker_schema]) {
+        let lists = |column| status.text(column).split(',').any(|listed| !listed.is_empty() && schema.matches(listed));
+        let is_included = status.text(2).is_empty() || lists(2) && !schema.has_star();
+        let name = schema.filled_with("*");
+        let problem = format!("MySQL does not log `{name}`; change binlog-do-db or binlog-ignore-db in my.cnf");
+        if (lists(3) || !is_included) && !problems.contains(&problem) {
+            problems.push(problem);
+        }
     }
-    problems.extend(unlogged_replication(db).await?);
+    problems.extend(unlogged_replication(primary).await?);
     Ok(problems)
 }
 
@@ -35,7 +43,8 @@ pub async fn require_logged_replication(db: &Db) -> Result<()> {
 }
 
 /// Rows that come from another server reach this one's binlog only if it is told to log them.
-async fn unlogged_replication(db: &Db) -> Result<Option<String>> {
+async fn unlogged_replication(primary: &Db) -> Result<Option<String>> {
+    let db = primary.source();
     let logs_them = match db.variable("log_replica_updates").await? {
         Some(setting) => Some(setting),
         None => db.variable("log_slave_updates").await?,
@@ -47,7 +56,7 @@ async fn unlogged_replication(db: &Db) -> Result<Option<String>> {
         && db.variable("wsrep_provider").await?.is_some_and(|provider| provider != "none");
     let problem = "MySQL applies another server's changes without logging them; \
         start mysqld with --log_slave_updates=ON, or set mysql.source = \"outbox\"";
-    Ok((is_galera || is_replicating(db).await?).then(|| problem.into()))
+    Ok((primary.replica.is_some() || is_galera || is_replicating(db).await?).then(|| problem.into()))
 }
 
 async fn is_replicating(db: &Db) -> Result<bool> {
@@ -56,7 +65,7 @@ async fn is_replicating(db: &Db) -> Result<bool> {
         // MariaDB wants a right of its own for SHOW SLAVE STATUS.
         return Ok(db.select_one("SHOW GLOBAL STATUS LIKE 'Slaves_running'").await?.number(1) > 0);
     }
-    let channels = db.select(if db.version >= [8, 1] { "SHOW REPLICA STATUS" } else { "SHOW SLAVE STATUS" }).await?;
+    let channels = replica::channels(db).await?;
     Ok(channels.iter().any(|channel| channel.text(SQL_THREAD_RUNNING) == "Yes"))
 }
 

@@ -2,9 +2,10 @@
 //! find its tables, and assumes the worst of whatever it does not know.
 
 use super::tokens::{Token, tokenize};
-use crate::mysql::cascade::TableName;
+use crate::model::Text;
+use crate::model::table_name::TableName;
 
-/// Names are in lower case.
+/// Tables and databases are named as [`Names`] says, and all else in lower case.
 #[derive(Debug, PartialEq)]
 pub enum Statement {
     Begin,
@@ -31,15 +32,32 @@ pub enum Statement {
     },
     /// These tables may have been emptied, swapped, dropped or otherwise rewritten.
     Rewrites(Vec<TableName>),
-    DropsSchema(String),
-    /// It has changed triggers, views or functions, or our right to see them.
+    /// The table is new, and any rows follow in the log.
+    Creates(TableName),
+    DropsSchema(Text),
+    /// It has changed triggers, views or functions.
     ChangesStoredCode,
+    /// It may have changed our right to see those, or tables.
+    ChangesGrants,
 }
 
-/// `schema` is the statement's default one.
-pub fn classify(sql: &str, schema: &str, has_backslash_escapes: bool) -> Statement {
+/// How a statement's names for tables are read.
+#[derive(Clone, Copy)]
+pub struct Names<'a> {
+    pub default_schema: &'a str,
+    /// If so, they are put in lower case.
+    pub ignores_case: bool,
+}
+
+impl Names<'_> {
+    pub fn stored(self, name: &str) -> Text {
+        if self.ignores_case { name.to_lowercase().into() } else { name.into() }
+    }
+}
+
+pub fn classify(sql: &str, names: Names<'_>, has_backslash_escapes: bool) -> Statement {
     let tokens = tokenize(sql, has_backslash_escapes);
-    let mut reader = Reader { tokens: &tokens, schema: &schema.to_lowercase() };
+    let mut reader = Reader { tokens: &tokens, names };
     if reader.skip_all(&["set", "statement"]) {
         reader.split_off_through("for");
     }
@@ -57,7 +75,7 @@ pub fn classify(sql: &str, schema: &str, has_backslash_escapes: bool) -> Stateme
             _ => Statement::Harmless,
         },
         "" | "savepoint" | "release" | "flush" | "analyze" | "optimize" => Statement::Harmless,
-        "grant" | "revoke" => Statement::ChangesStoredCode,
+        "grant" | "revoke" => Statement::ChangesGrants,
         verb @ ("insert" | "replace" | "update" | "delete" | "select" | "with" | "call" | "do" | "load") => {
             writes(verb, reader)
         }
@@ -67,7 +85,7 @@ pub fn classify(sql: &str, schema: &str, has_backslash_escapes: bool) -> Stateme
 }
 
 fn writes(verb: &str, mut reader: Reader<'_>) -> Statement {
-    let mut names: Vec<_> = reader.tokens.iter().filter_map(Token::name).map(String::from).collect();
+    let mut names: Vec<_> = reader.tokens.iter().filter_map(Token::name).map(str::to_lowercase).collect();
     names.sort_unstable();
     names.dedup();
     while reader.skip_any(&["low_priority", "high_priority", "delayed", "quick", "ignore", "into", "from"]) {}
@@ -85,19 +103,25 @@ fn definition(verb: &str, mut reader: Reader<'_>) -> Statement {
     let may_delete_rows = reader.has_word(&["ignore"]);
     while reader.skip_any(&["online", "offline", "ignore", "unique", "fulltext", "spatial"]) {}
     let object = reader.next_word();
-    while reader.skip_any(&["if", "not", "exists"]) {}
+    let may_exist = reader.skip_all(&["if", "not", "exists"]);
+    reader.skip_all(&["if", "exists"]);
     let touches = |table| Statement::Alters { table, columns: Vec::new(), moves_columns: false };
     match (verb, object) {
         ("drop", "table" | "tables") => Statement::Rewrites(reader.all_tables()),
-        ("create", "table") if replaces => Statement::Rewrites(reader.table().into_iter().collect()),
+        ("create", "table") if replaces || reader.has_word(&["select"]) => {
+            Statement::Rewrites(reader.table().into_iter().collect())
+        }
         // `IF NOT EXISTS` is logged even if the table does.
-        ("create", "table") => reader.table().map_or(Statement::Harmless, touches),
+        ("create", "table") if may_exist => reader.table().map_or(Statement::Harmless, touches),
+        ("create", "table") => reader.table().map_or(Statement::Harmless, Statement::Creates),
         ("alter", "table") => alter_table(reader, may_delete_rows),
         (_, "index") => {
             reader.split_off_through("on");
             reader.table().map_or(Statement::Harmless, touches)
         }
-        (_, "database" | "schema") if replaces => Statement::DropsSchema(reader.name().unwrap_or_default().into()),
+        (_, "database" | "schema") if replaces => {
+            Statement::DropsSchema(reader.names.stored(reader.name().unwrap_or_default()))
+        }
         (_, "database" | "schema" | "temporary" | "user" | "role" | "event" | "procedure") => Statement::Harmless,
         _ => Statement::ChangesStoredCode,
     }
@@ -111,7 +135,7 @@ fn alter_table(mut reader: Reader<'_>, may_delete_rows: bool) -> Statement {
         let Some(effect) = Effect::of(clause).filter(|_| !may_delete_rows) else {
             return Statement::Rewrites([table].into_iter().chain(reader.other_tables()).collect());
         };
-        columns.extend(effect.column.map(String::from));
+        columns.extend(effect.column.map(str::to_lowercase));
         moves_columns |= effect.moves_columns;
     }
     Statement::Alters { table, columns, moves_columns }
@@ -155,7 +179,7 @@ impl<'a> Effect<'a> {
 #[derive(Clone, Copy)]
 struct Reader<'a> {
     tokens: &'a [Token],
-    schema: &'a str,
+    names: Names<'a>,
 }
 
 impl<'a> Reader<'a> {
@@ -225,8 +249,9 @@ impl<'a> Reader<'a> {
 
     fn table(&mut self) -> Option<TableName> {
         let first = self.name()?;
-        let (schema, table) = if self.skip_sign('.') { (first, self.name()?) } else { (self.schema, first) };
-        Some(TableName { schema: schema.into(), table: table.into() })
+        let (schema, table) =
+            if self.skip_sign('.') { (first, self.name()?) } else { (self.names.default_schema, first) };
+        Some(TableName { schema: self.names.stored(schema), table: self.names.stored(table) })
     }
 
     /// Takes every name for a table.
@@ -257,7 +282,7 @@ mod tests {
     use super::*;
 
     fn in_app(sql: &str) -> Statement {
-        classify(sql, "App", true)
+        classify(sql, Names { default_schema: "App", ignores_case: true }, true)
     }
 
     fn rows() -> TableName {
@@ -321,6 +346,8 @@ mod tests {
         assert_eq!(in_app("DROP DATABASE IF EXISTS app"), DropsSchema("app".into()));
         assert_eq!(in_app("CREATE DATABASE IF NOT EXISTS app"), Harmless);
         assert_eq!(in_app("CREATE DEFINER = `a`@`%` TRIGGER t AFTER INSERT ON rows"), ChangesStoredCode);
+        let exact = Names { default_schema: "app", ignores_case: false };
+        assert_eq!(classify("CREATE TABLE Shop.`Rows` LIKE a", exact, true), Creates(TableName::new("Shop", "Rows")));
         assert_eq!(in_app("ROLLBACK TO `a`"), Rollback { ends: false });
         assert_eq!(in_app("XA COMMIT X'61',X'',1"), XaCommit("x'61',x'',1".into()));
     }

@@ -1,32 +1,36 @@
 //! Splits a logged statement into words and signs, without its comments and strings.
 
-use encoding_rs::Encoding;
 use mysql::binlog::StatusVarKey;
 use mysql::binlog::events::{QueryEvent, StatusVarVal};
 use mysql_common::collations::{Collation, CollationId};
 
-/// All in lower case.
+use crate::mysql::charset::encoding_of;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token {
     /// A keyword, a name or a number.
-    Word(String),
+    Word {
+        written: String,
+        lower_case: String,
+    },
     /// A name in backticks, or in the double quotes that `ANSI_QUOTES` allows.
     Quoted(String),
     Sign(char),
 }
 
 impl Token {
+    /// As it was written.
     pub fn name(&self) -> Option<&str> {
         match self {
-            Self::Word(name) | Self::Quoted(name) => Some(name),
+            Self::Word { written: name, .. } | Self::Quoted(name) => Some(name),
             Self::Sign(_) => None,
         }
     }
 
-    /// Empty unless it is a word.
+    /// In lower case; empty unless it is a word.
     pub fn word(&self) -> &str {
         match self {
-            Self::Word(word) => word,
+            Self::Word { lower_case, .. } => lower_case,
             _ => "",
         }
     }
@@ -41,15 +45,8 @@ pub fn text_of(event: &QueryEvent<'_>) -> Option<String> {
     let variable = event.status_vars().get_status_var(StatusVarKey::Charset)?;
     let StatusVarVal::Charset { charset_client, .. } = variable.get_value().ok()? else { return None };
     let collation = Collation::resolve(CollationId::from(charset_client));
-    let encoding = match collation.charset() {
-        "utf8" | "utf8mb3" | "utf8mb4" | "binary" => encoding_rs::UTF_8,
-        // MariaDB numbers its newer Unicode collations from here on.
-        _ if charset_client >= 2048 => encoding_rs::UTF_8,
-        "cp932" => encoding_rs::SHIFT_JIS,
-        "ujis" | "eucjpms" => encoding_rs::EUC_JP,
-        "euckr" => encoding_rs::EUC_KR,
-        charset => Encoding::for_label(charset.as_bytes())?,
-    };
+    // MariaDB numbers its newer Unicode collations from 2048 on.
+    let encoding = if charset_client >= 2048 { encoding_rs::UTF_8 } else { encoding_of(collation.charset())? };
     Some(encoding.decode_without_bom_handling(bytes).0.into_owned())
 }
 
@@ -72,12 +69,12 @@ pub fn tokenize(sql: &str, has_backslash_escapes: bool) -> Vec<Token> {
         } else if matches!(first, '\'' | '"' | '`') {
             let (content, after) = split_quoted(&rest[1..], first, has_backslash_escapes && first != '`');
             if first != '\'' {
-                tokens.push(Token::Quoted(content.to_lowercase()));
+                tokens.push(Token::Quoted(content));
             }
             after
         } else if is_word(first) {
             let (word, after) = rest.split_at(rest.find(|c| !is_word(c)).unwrap_or(rest.len()));
-            tokens.push(Token::Word(word.to_lowercase()));
+            tokens.push(Token::Word { written: word.into(), lower_case: word.to_lowercase() });
             after
         } else {
             tokens.push(Token::Sign(first));

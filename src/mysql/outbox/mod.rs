@@ -3,34 +3,36 @@
 //! Ids commit out of order, so there is no "last id". Exactly the entries handled are deleted, once Redis has them,
 //! and each barrier gets a pass from the beginning of the table, which finds an entry however late it commits. The
 //! passes in between cover only recent ids: while a backup holds a snapshot open, deleted entries still cost a read.
+//!
+//! With a replica, entries are read there, where each is seen together with its row, and deleted on the primary.
 
+mod entry;
 mod taken;
 pub mod triggers;
 
+use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
+use self::entry::Entry;
 use self::taken::Taken;
-use super::column::Kind;
 use super::db::{Db, TextRow, binary};
-use super::feed::{Barrier, Feed, TYPICAL_ROW_BYTES};
+use super::feed::{Barrier, Feed};
 use super::select::IDS_PER_SELECT;
-use super::table::Table;
+use super::table_set::TableSet;
 use crate::error::{Error, Result};
-use crate::model::Text;
-use crate::model::repair::{Cause, PendingRepair};
-use crate::model::row::{RowKey, Tenant};
+use crate::model::row::RowKey;
 use crate::mysql::error::{MySqlError, mysql_code};
 
 const SELECT: &str = "SELECT id, index_name, tenant, row_id FROM facetsync_outbox";
 const ER_LOCK_WAIT_TIMEOUT: u16 = 1205;
 const POLL: Duration = Duration::from_millis(25);
 
-/// Each index's table; nothing for one that is missing.
-pub type Tables = Vec<Option<Arc<Table>>>;
+/// For each index; nothing for one whose table is missing.
+pub type TableSets = Vec<Option<Arc<TableSet>>>;
 type Runs = Vec<RangeInclusive<u64>>;
 
 pub struct Outbox {
@@ -40,6 +42,8 @@ pub struct Outbox {
     taken: Taken,
     settle: UnboundedSender<Runs>,
     settled: UnboundedReceiver<Runs>,
+    /// Entries that the replica may still show, with when they were gone from the primary.
+    deleted: VecDeque<(Instant, Runs)>,
     latest_id: u64,
     /// What `latest_id` was at the last barrier.
     id_at_barrier: u64,
@@ -61,39 +65,44 @@ pub struct Receipt {
     settle: UnboundedSender<Runs>,
 }
 
-/// What one entry asks for.
-enum Entry {
-    Reread(RowKey),
-    Repair(PendingRepair),
-}
-
 impl Outbox {
     pub fn new(db: Db, barriers: UnboundedReceiver<Barrier>) -> Self {
         let (settle, settled) = mpsc::unbounded_channel();
         let taken = Taken::default();
-        Self { db, barriers, pass: None, taken, settle, settled, latest_id: 0, id_at_barrier: 0, recent_after: 0 }
+        Self {
+            db,
+            barriers,
+            pass: None,
+            taken,
+            settle,
+            settled,
+            deleted: VecDeque::new(),
+            latest_id: 0,
+            id_at_barrier: 0,
+            recent_after: 0,
+        }
     }
 
-    /// Reads one page of entries, which may be none, and returns it with the tables that it was read by.
-    pub async fn next(&mut self, current_tables: impl Fn() -> Tables) -> Result<(Feed, Tables)> {
+    /// Reads one page of entries, which may be none.
+    pub async fn next(&mut self, current_tables: impl Fn() -> TableSets) -> Result<Feed> {
         let is_continued = self.pass.is_some();
         let mut pass = self.pass.take().unwrap_or_else(|| self.begin_pass(None));
         loop {
             let page = self.read(&mut pass).await?;
-            let tables = current_tables();
-            let mut feed = self.take(&page, &tables);
+            let mut feed = self.take(&page, &current_tables()).await?;
             if let Some(last) = page.get(IDS_PER_SELECT - 1) {
                 pass.after = last.number(0);
                 if pass.until.is_none() {
-                    pass.until = Some(self.db.select_one("SELECT MAX(id) FROM facetsync_outbox").await?.number(0));
+                    pass.until =
+                        Some(self.db.source().select_one("SELECT MAX(id) FROM facetsync_outbox").await?.number(0));
                 }
                 self.pass = Some(pass);
                 feed.is_open = true;
-                return Ok((feed, tables));
+                return Ok(feed);
             }
             feed.barrier = pass.barrier;
             if is_continued || feed.receipt.is_some() || feed.barrier.is_some() {
-                return Ok((feed, tables));
+                return Ok(feed);
             }
             let barrier = tokio::time::timeout(POLL, self.barriers.recv()).await.ok().flatten();
             pass = self.begin_pass(barrier);
@@ -112,6 +121,11 @@ impl Outbox {
     async fn read(&mut self, pass: &mut Pass) -> Result<Vec<TextRow>> {
         // Only between reads, since one under way may still see the entries that have just been deleted.
         while let Ok(runs) = self.settled.try_recv() {
+            self.deleted.push_back((Instant::now(), runs));
+        }
+        let barrier_at = pass.barrier.as_ref().map(|barrier| barrier.at);
+        let is_gone = |(at, _): &mut (Instant, Runs)| self.db.replica.is_none() || Some(*at) < barrier_at;
+        while let Some((_, runs)) = self.deleted.pop_front_if(is_gone) {
             self.taken.remove(&runs);
         }
         pass.after = self.taken.skip(pass.after);
@@ -119,32 +133,28 @@ impl Outbox {
         let range = format!("id > {} AND id <= {until}", pass.after);
         let prefix = binary(&self.db.prefix);
         outlasting_locks(
-            &self.db,
+            self.db.source(),
             &format!("{SELECT} WHERE {range} AND prefix = {prefix} ORDER BY id LIMIT {IDS_PER_SELECT}"),
         )
         .await
     }
 
-    fn take(&mut self, page: &[TextRow], tables: &Tables) -> Feed {
-        let mut feed = Feed::new(tables.len());
-        let mut ids = Vec::new();
-        for row in page.iter().filter(|row| !self.taken.contains(row.number(0))) {
-            ids.push(row.number(0));
+    async fn take(&mut self, page: &[TextRow], sets: &TableSets) -> Result<Feed> {
+        let mut feed = Feed::new(sets.len());
+        let new: Vec<_> = page.iter().filter(|row| !self.taken.contains(row.number(0))).collect();
+        for (index, set) in feed.indexes.iter_mut().zip(sets) {
             // An index that is not configured, or has no table, is repaired when it comes back.
-            let is_named = |table: &&Arc<Table>| row.bytes(1) == Some(table.config.name.as_bytes());
-            for (index, table) in feed.indexes.iter_mut().zip(tables) {
-                match table.as_ref().filter(is_named).map(|table| Entry::read(row, table)) {
-                    Some(Entry::Reread(key)) => index.changes.reread(key, TYPICAL_ROW_BYTES),
-                    Some(Entry::Repair(repair)) => repair.merge_into(&mut index.repair),
-                    None => {}
-                }
-            }
+            let Some(set) = set else { continue };
+            let own = new.iter().filter(|row| row.bytes(1) == Some(set.settings.config.name.as_bytes()));
+            let entries = own.map(|row| Entry::read(row, set)).collect();
+            entry::locate(&self.db, entries, index).await?;
         }
+        let ids: Vec<_> = new.iter().map(|row| row.number(0)).collect();
         if let Some(&last) = ids.last() {
             self.latest_id = last;
             feed.receipt = Some(Receipt { runs: self.taken.add(&ids), settle: self.settle.clone() });
         }
-        feed
+        Ok(feed)
     }
 }
 
@@ -159,31 +169,15 @@ async fn outlasting_locks(db: &Db, sql: &str) -> Result<Vec<TextRow>> {
 }
 
 /// The rows that the outbox still names; nothing while it has a backlog, or asks for a repair.
-pub async fn waiting(db: &Db, table: &Table) -> Result<Option<Vec<RowKey>>> {
-    let of_index = format!("prefix = {} AND index_name = {}", binary(&db.prefix), binary(&table.config.name));
-    let rows = db.select(format!("{SELECT} WHERE {of_index} LIMIT {IDS_PER_SELECT}")).await?;
-    let key = |row| match Entry::read(row, table) {
-        Entry::Reread(key) => Some(key),
-        Entry::Repair(_) => None,
-    };
-    Ok(rows.iter().map(key).collect::<Option<Vec<_>>>().filter(|keys| keys.len() < IDS_PER_SELECT))
-}
-
-impl Entry {
-    fn read(row: &TextRow, table: &Table) -> Self {
-        let value = |cell, column: usize| {
-            row.bytes(cell).map(|bytes| match table.columns[column].kind {
-                Kind::Binary { .. } => Text::from_utf8_lossy(&bytes.to_ascii_lowercase()),
-                _ => table.columns[column].spell(bytes),
-            })
-        };
-        let tenant = table.tenant.and_then(|tenant| value(2, tenant));
-        match (value(3, table.id), tenant) {
-            (Some(id), tenant) => Self::Reread(table.key_of(tenant, id)),
-            (None, Some(name)) => Self::Repair(PendingRepair::of_tenants([Tenant::Named(name)], Cause::Cascade)),
-            (None, None) => Self::Repair(PendingRepair::of_index(Cause::Cascade)),
-        }
+pub async fn waiting(db: &Db, set: &TableSet) -> Result<Option<Vec<RowKey>>> {
+    let of_index = format!("prefix = {} AND index_name = {}", binary(&db.prefix), binary(&set.settings.config.name));
+    let rows = db.source().select(format!("{SELECT} WHERE {of_index} LIMIT {IDS_PER_SELECT}")).await?;
+    let mut keys = Vec::new();
+    for row in &rows {
+        let Entry::Row(candidates) = Entry::read(row, set) else { return Ok(None) };
+        keys.extend(candidates.into_iter().map(|(_, key)| key).take(1));
     }
+    Ok((rows.len() < IDS_PER_SELECT).then_some(keys))
 }
 
 impl Receipt {

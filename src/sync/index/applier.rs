@@ -5,14 +5,13 @@ use std::time::{Duration, Instant};
 use super::backlog::Turn;
 use super::cascades;
 use super::feeder::{Feeder, ReadOrder};
+use super::holders::{Rereads, sort_out};
 use super::pipeline::AfterCommit;
 use super::writer::Work;
 use crate::error::Result;
-use crate::model::batch::Batch;
-use crate::model::change::Change;
 use crate::model::repair::{Cause, PendingRepair};
-use crate::model::row::{Record, RowKey, Tenant};
-use crate::mysql::select::reread;
+use crate::model::row::{Record, Tenant};
+use crate::mysql::error::is_missing_table;
 
 /// Nothing signals the end of a pause.
 const PAUSE_POLL: Duration = Duration::from_millis(10);
@@ -41,16 +40,18 @@ pub async fn run(feeder: Feeder) -> Result<()> {
 async fn apply(feeder: &Feeder, order: &mut ReadOrder, turn: Turn) -> Result<()> {
     let feed = turn.receipt.oldest_feed();
     set_pending(feeder, turn.now_pending, true).await;
-    let (mut batch, to_reread) = sort_out(turn.changes);
-    let mut to_reread = to_reread.as_slice();
-    while !to_reread.is_empty() {
-        if let Some(records) = reread_patiently(feeder, order, to_reread).await {
-            to_reread = &to_reread[records.len()..];
+    let with_tenant = |(tenant, changes): (Tenant, Vec<_>)| std::iter::repeat(tenant).zip(changes);
+    let (mut batch, rereads) = sort_out(feeder, turn.changes.into_iter().flat_map(with_tenant)).await;
+    let mut done = 0;
+    while done < rereads.keys.len() {
+        if let Some(records) = reread_patiently(feeder, order, &rereads, done).await {
+            done += records.len();
             batch.extend(records);
         } else {
             // A repair can wait for the table without holding the checkpoint back.
-            let tenants = std::mem::take(&mut to_reread).iter().map(|key| key.tenant.clone());
+            let tenants = rereads.keys[done..].iter().map(|key| key.tenant.clone());
             feeder.index.schedule_repair(PendingRepair::of_tenants(tenants, Cause::Unreadable));
+            done = rereads.keys.len();
         }
         feeder.writer.send(Work::Changes(std::mem::take(&mut batch))).await;
     }
@@ -69,35 +70,26 @@ async fn set_pending(feeder: &Feeder, tenants: Vec<Tenant>, is_pending: bool) {
     }
 }
 
-/// The changes that show their rows, and the keys of the others. Reading those gives a later state than any change.
-fn sort_out(changes: Vec<(Tenant, Vec<Change>)>) -> (Batch, Vec<RowKey>) {
-    let mut batch = Batch::default();
-    let mut to_reread = Vec::new();
-    for (tenant, changes) in changes {
-        for change in changes {
-            match change {
-                Change::Known(record) => batch.add(*record),
-                Change::Gone(id) => batch.add(Record::gone(RowKey { tenant: tenant.clone(), id })),
-                Change::Reread(id) => to_reread.push(RowKey { tenant: tenant.clone(), id }),
-            }
-        }
-    }
-    (batch, to_reread)
-}
-
 /// Nothing if the table keeps refusing the read.
-async fn reread_patiently(feeder: &Feeder, order: &mut ReadOrder, keys: &[RowKey]) -> Option<Vec<Record>> {
+async fn reread_patiently(
+    feeder: &Feeder,
+    order: &mut ReadOrder,
+    rereads: &Rereads,
+    first: usize,
+) -> Option<Vec<Record>> {
     let started = Instant::now();
     loop {
         let attempt = async {
             feeder.make_visible(order).await?;
-            reread(&feeder.db, &feeder.table(), keys).await
+            rereads.read(&feeder.db, &feeder.tables(), first).await
         };
         let error = match attempt.await {
             Ok(records) => return Some(records),
             Err(error) => error,
         };
-        if started.elapsed() > PATIENCE || feeder.index.state().has_problem() {
+        // The other tables of a pattern must not wait for one that has been dropped.
+        let has_gone = is_missing_table(&error) && feeder.index.settings.is_pattern();
+        if has_gone || started.elapsed() > PATIENCE || feeder.index.state().has_problem() {
             tracing::debug!(%error, "leaving some changes to a repair");
             return None;
         }

@@ -78,6 +78,11 @@ impl Claimer {
         Ok(stamps)
     }
 
+    pub async fn unregister(&self, tenants: &[Tenant]) {
+        tenants.iter().for_each(|tenant| self.index.tenants().forget(tenant));
+        self.to_publisher.commit(vec![index_meta::unregister(&self.index.keys, tenants)]).await;
+    }
+
     /// Those that are whole with their first rows, and the others.
     fn admit(&self, tenants: &[Tenant], bringer: Bringer) -> (Vec<Tenant>, Vec<Tenant>) {
         let mut state = self.index.state();

@@ -44,9 +44,9 @@ async fn compare(feeder: &Feeder, access: &Access, speed: Speed) -> Duration {
     loop {
         index.until(|state| state.repairs.pending().is_none().then_some(())).await;
         let started = Instant::now();
-        let table = &feeder.table();
+        let tables = &feeder.tables();
         let comparison =
-            Comparison { db, redis, table, keys: &index.keys, scope: &Scope::All, is_paced: speed == Speed::Paced };
+            Comparison { db, redis, tables, keys: &index.keys, scope: &Scope::All, is_paced: speed == Speed::Paced };
         match differences(access, index.place, &comparison, &|_| {}).await {
             Ok(found) if found.count() == 0 => {}
             Ok(found) => {

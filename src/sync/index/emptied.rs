@@ -9,13 +9,11 @@ use std::collections::VecDeque;
 use super::feeder::Feeder;
 use super::writer::Work;
 use crate::error::Result;
-use crate::model::Text;
 use crate::model::batch::Batch;
 use crate::model::row::{RowKey, Tenant};
 use crate::mysql::select::is_empty;
-use crate::redis::commit::Commands;
 use crate::redis::connection::text;
-use crate::redis::scan;
+use crate::redis::removal::SetRemoval;
 use crate::redis::sets::Cursor;
 use crate::sync::checkpointer::Saver;
 use crate::sync::failure_point;
@@ -31,15 +29,17 @@ pub async fn drop_suspects(feeder: &Feeder, saver: &Saver) -> Result<()> {
         if !suspects.is_empty() {
             let emptied = find_emptied(feeder, suspects).await?;
             drop_rows(feeder, saver, &emptied).await?;
-            dropping.extend(emptied.into_iter().map(Sets::of));
+            dropping
+                .extend(emptied.into_iter().map(|tenant| (SetRemoval::new(feeder.index.keys.tenant(&tenant)), tenant)));
             continue;
         }
-        let Some(mut sets) = dropping.pop_front() else { return Ok(()) };
-        if sets.drop_some(feeder).await? {
-            dropping.push_back(sets);
+        let Some((mut removal, tenant)) = dropping.pop_front() else { return Ok(()) };
+        if let Some(commands) = removal.next(&feeder.redis).await? {
+            feeder.writer.send(Work::DropSets(tenant.clone(), commands)).await;
+            dropping.push_back((removal, tenant));
         } else {
             feeder.writer.flush().await;
-            feeder.index.change(|state| state.finish_emptying(&sets.tenant));
+            feeder.index.change(|state| state.finish_emptying(&tenant));
         }
     }
 }
@@ -48,11 +48,11 @@ pub async fn drop_suspects(feeder: &Feeder, saver: &Saver) -> Result<()> {
 async fn find_emptied(feeder: &Feeder, suspects: Vec<Tenant>) -> Result<Vec<Tenant>> {
     let index = &feeder.index;
     let asked_at = index.state().backlog.now();
-    feeder.lease.mark().await?;
+    feeder.lease.make_visible().await?;
     let mut emptied = Vec::new();
     for tenant in suspects {
         // Row by row is right in any case, so an error needs no more than that.
-        match is_empty(&feeder.db, &feeder.table(), &tenant).await {
+        match is_empty(&feeder.db, &feeder.tables(), &tenant).await {
             Ok(true) => emptied.push(tenant),
             Ok(false) | Err(_) => index.change(|state| state.backlog.release(&tenant)),
         }
@@ -72,42 +72,6 @@ async fn drop_rows(feeder: &Feeder, saver: &Saver, tenants: &[Tenant]) -> Result
     feeder.writer.flush().await;
     failure_point::reach("after_dropping_rows");
     drop_notes(feeder, tenants).await
-}
-
-/// The sets that an emptied tenant has left.
-struct Sets {
-    tenant: Tenant,
-    /// Nothing until they have been read.
-    fields: Option<Vec<Text>>,
-    /// In the options of the last field.
-    cursor: Option<Cursor>,
-}
-
-impl Sets {
-    fn of(tenant: Tenant) -> Self {
-        Self { tenant, fields: None, cursor: None }
-    }
-
-    /// Returns false once all are gone.
-    async fn drop_some(&mut self, feeder: &Feeder) -> Result<bool> {
-        let keys = feeder.index.keys.tenant(&self.tenant);
-        let fields = match self.fields.take() {
-            Some(fields) => self.fields.insert(fields),
-            None => self.fields.insert(scan::fields(&feeder.redis, &keys).await?),
-        };
-        let Some(field) = fields.last() else { return Ok(false) };
-        let cursor = self.cursor.get_or_insert_with(|| Cursor::new("SSCAN", keys.options(field)));
-        let values: Vec<_> = cursor.next(&feeder.redis).await?.into_iter().flatten().map(text).collect();
-        let mut commands = Commands::default();
-        commands.drop_search_sets(&keys, field, &values);
-        if cursor.is_done() {
-            commands.drop_field(&keys, field);
-            fields.pop();
-            self.cursor = None;
-        }
-        feeder.writer.send(Work::DropSets(self.tenant.clone(), commands)).await;
-        Ok(true)
-    }
 }
 
 async fn drop_notes(feeder: &Feeder, tenants: &[Tenant]) -> Result<()> {

@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::Index;
 use super::backlog::FeedNumber;
 use super::writer::{ToWriter, Work};
+use super::{Index, Round};
 use crate::config::SourceKind;
 use crate::coordination::lease::Lease;
 use crate::error::Result;
 use crate::model::repair::Scope;
 use crate::mysql::db::Db;
-use crate::mysql::table::Table;
+use crate::mysql::table_set::TableSet;
 use crate::redis::connection::Redis;
 
 const CLAIMS_AT_ONCE: usize = 1000;
@@ -43,8 +43,8 @@ impl Feeder {
         Self { index, db, redis, lease, writer, order: Arc::new(Mutex::new(ReadOrder { visible_feed })) }
     }
 
-    pub fn table(&self) -> Arc<Table> {
-        self.index.table().expect("a pipeline is stopped before its table goes")
+    pub fn tables(&self) -> Arc<TableSet> {
+        self.index.tables().expect("a pipeline is stopped before its table goes")
     }
 
     pub async fn read_order(&self) -> MutexGuard<'_, ReadOrder> {
@@ -55,7 +55,7 @@ impl Feeder {
     pub async fn make_visible(&self, order: &mut ReadOrder) -> Result<()> {
         let latest_feed = self.index.state().backlog.latest_feed;
         if latest_feed > order.visible_feed {
-            self.lease.mark().await?;
+            self.lease.make_visible().await?;
             order.visible_feed = latest_feed;
         }
         Ok(())
@@ -66,9 +66,8 @@ impl Feeder {
         if let Scope::Tenants(tenants) = scope {
             self.writer.send(Work::Claim(tenants.iter().cloned().collect())).await;
         } else {
-            let count = self.index.tenants().len();
-            for first in (0..count).step_by(CLAIMS_AT_ONCE) {
-                let tenants = self.index.tenants().some(first, CLAIMS_AT_ONCE);
+            let mut round = Round::default();
+            while let Some(tenants) = self.index.next_tenants(&mut round, CLAIMS_AT_ONCE) {
                 self.writer.send(Work::Claim(tenants)).await;
             }
         }

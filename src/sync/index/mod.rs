@@ -15,16 +15,20 @@ mod barriers;
 mod cascades;
 mod claims;
 mod committer;
+mod doubts;
 mod drift;
 mod emptied;
 mod feeder;
+mod forget;
 mod headers;
+mod holders;
 mod monitor;
 mod pages;
 mod pipeline;
 mod publisher;
 mod reconcile;
 mod repairs;
+mod sample;
 mod state;
 mod supervisor;
 mod tenants;
@@ -37,29 +41,30 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 pub use self::backlog::FeedNumber;
-pub use self::state::IndexState;
+pub use self::state::{IndexState, Reporter};
 pub use self::supervisor::{CONNECTIONS, Started, Supervisor};
-pub use self::tenants::Tenants;
+pub use self::tenants::{Round, Tenants};
 use super::wait_for_cancel;
-use crate::config::{IndexConfig, MySqlConfig};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::repair::PendingRepair;
+use crate::model::row::Tenant;
 use crate::mysql::db::Db;
-use crate::mysql::error::MySqlError;
+use crate::mysql::error::is_refusal;
 use crate::mysql::feed::{Barrier, IndexFeed};
-use crate::mysql::table::Table;
+use crate::mysql::settings::TableSettings;
+use crate::mysql::table_set::TableSet;
 use crate::redis::keys::IndexKeys;
 
 const ROOM_POLL: Duration = Duration::from_millis(10);
 /// A backlog that has made no room for this long gives way to a repair.
 const STUCK: Duration = Duration::from_secs(5);
 
-/// A table, or why it cannot be indexed.
-pub type LoadedTable = Result<Arc<Table>, String>;
+/// An index's tables, or why it has none.
+pub type LoadedTables = Result<Arc<TableSet>, String>;
 
-/// A table of another definition. `adopted` is told once the pipeline for the old one has stopped.
-pub struct NewTable {
-    table: LoadedTable,
+/// Tables that need a new pipeline. `adopted` is told once the old one has stopped.
+pub struct NewTables {
+    tables: LoadedTables,
     adopted: oneshot::Sender<()>,
 }
 
@@ -67,27 +72,30 @@ pub struct Index {
     /// Its place in the configuration.
     pub place: usize,
     pub keys: IndexKeys,
+    pub settings: Arc<TableSettings>,
     state: Mutex<IndexState>,
     tenants: Mutex<Tenants>,
     /// Signals that some index's status or checkpoint may have changed.
     news: watch::Sender<()>,
     /// Signals that the backlog may have a turn to give.
     arrivals: Notify,
-    new_tables: mpsc::UnboundedSender<NewTable>,
+    new_tables: mpsc::UnboundedSender<NewTables>,
 }
 
 impl Index {
     pub fn new(
         place: usize,
         keys: IndexKeys,
+        settings: Arc<TableSettings>,
         state: IndexState,
         tenants: Tenants,
         news: watch::Sender<()>,
-    ) -> (Arc<Self>, mpsc::UnboundedReceiver<NewTable>) {
+    ) -> (Arc<Self>, mpsc::UnboundedReceiver<NewTables>) {
         let (new_tables, received) = mpsc::unbounded_channel();
         let index = Self {
             place,
             keys,
+            settings,
             state: state.into(),
             tenants: tenants.into(),
             news,
@@ -106,8 +114,13 @@ impl Index {
         self.tenants.lock()
     }
 
-    pub fn table(&self) -> Option<Arc<Table>> {
-        self.state().table.clone()
+    /// As [`Tenants::next`], without keeping the lock.
+    pub fn next_tenants(&self, round: &mut Round, count: usize) -> Option<Vec<Tenant>> {
+        self.tenants().next(round, count)
+    }
+
+    pub fn tables(&self) -> Option<Arc<TableSet>> {
+        self.state().tables.clone()
     }
 
     /// Changes the state, and wakes every task that watches it.
@@ -162,16 +175,19 @@ impl Index {
         }
     }
 
-    /// Goes on with the table as it has just been loaded. Returns whether its definition is new, in which case the
-    /// backlog has been dropped for a repair.
-    pub async fn update_table(&self, table: LoadedTable) -> bool {
-        let definition = table.as_ref().ok().map(|table| table.definition());
-        if self.table().map(|table| table.definition()) == definition {
-            self.change(|state| state.set_table(table));
+    /// Goes on with the tables as they have just been loaded. Returns whether the pipeline has had to start over, in
+    /// which case the backlog has been dropped for a repair.
+    pub async fn update_tables(&self, tables: LoadedTables) -> bool {
+        let can_go_on = match (self.tables(), &tables) {
+            (Some(earlier), Ok(later)) => earlier.is_continued_by(later),
+            (earlier, later) => earlier.is_none() && later.is_err(),
+        };
+        if can_go_on {
+            self.change(|state| state.set_tables(tables));
             return false;
         }
         let (adopted, done) = oneshot::channel();
-        _ = self.new_tables.send(NewTable { table, adopted });
+        _ = self.new_tables.send(NewTables { tables, adopted });
         if done.await.is_err() {
             wait_for_cancel().await
         }
@@ -179,13 +195,11 @@ impl Index {
     }
 }
 
-/// What MySQL refuses is this table's problem. Not reaching MySQL is an error for all.
-pub async fn load_table(db: &Db, index: &IndexConfig, mysql: &MySqlConfig) -> Result<LoadedTable> {
-    match Table::load(db, index, mysql).await {
-        Ok(table) => Ok(Ok(Arc::new(table))),
-        Err(
-            error @ (Error::Setup(_) | Error::MySql(MySqlError(sqlx::Error::Database(_) | sqlx::Error::RowNotFound))),
-        ) => Ok(Err(error.to_string())),
+/// What MySQL refuses is this index's problem. Not reaching MySQL is an error for all.
+pub async fn load_tables(db: &Db, settings: &Arc<TableSettings>) -> Result<LoadedTables> {
+    match TableSet::load(db, settings).await {
+        Ok(set) => Ok(Ok(Arc::new(set))),
+        Err(error) if is_refusal(&error) => Ok(Err(error.to_string())),
         Err(error) => Err(error),
     }
 }

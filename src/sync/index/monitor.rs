@@ -1,27 +1,26 @@
-//! Looks for what no stream reports about one index: a shard that lost writes, a table changed behind its triggers,
+//! Looks for what no stream reports about one index: a shard that lost writes, a table changed behind its triggers or its log,
 //! or the headers of a new upload. A `wait` is over only after a thorough look that began after it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::future::try_join_all;
-
 use super::headers::HeaderFollower;
-use super::{Index, load_table};
-use crate::config::{Config, IndexConfig, MySqlConfig, SourceKind};
+use super::sample::Sampler;
+use super::{Index, Round, load_tables};
+use crate::config::SourceKind;
 use crate::error::{Error, Result};
-use crate::model::repair::{Cause, PendingRepair};
-use crate::model::row::{Expected, Id, RowKey, Tenant};
+use crate::model::repair::{Cause, PendingRepair, Scope};
+use crate::model::row::Tenant;
 use crate::mysql::db::Db;
-use crate::mysql::outbox;
-use crate::mysql::select::reread;
-use crate::mysql::table::Table;
+use crate::mysql::survey::Survey;
+use crate::mysql::table_set::TableSet;
 use crate::redis::connection::Redis;
-use crate::redis::rows;
 use crate::redis::stamp::Stamp;
 use crate::sync::heartbeat::HEARTBEAT;
 
 const TABLE_CHECK: Duration = Duration::from_secs(5);
+/// Unless somebody waits, checking thousands of tables takes at most one part in this many of the time.
+const SHARE_OF_TIME: u32 = 100;
 /// Without its triggers, a table is followed by one repair after another.
 const BLIND_REPAIRS: Duration = Duration::from_secs(15);
 const STAMPS_PER_LOOK: usize = 1000;
@@ -29,28 +28,28 @@ const TENANTS_PER_SAMPLE: usize = 50;
 
 pub struct Monitor {
     index: Arc<Index>,
-    config: IndexConfig,
-    mysql: MySqlConfig,
     db: Db,
     redis: Redis,
     headers: HeaderFollower,
-    /// The place of the tenant whose stamp is read next.
-    next_stamp: usize,
-    table_checked_at: Instant,
+    stamp_round: Round,
+    sample_round: Round,
+    /// A pattern's tables at the last check.
+    survey: Option<Arc<Survey>>,
+    tables_due_at: Instant,
     repaired_at: Instant,
 }
 
 impl Monitor {
-    pub fn new(index: Arc<Index>, config: &Config, db: Db, redis: Redis, headers: HeaderFollower) -> Self {
+    pub fn new(index: Arc<Index>, db: Db, redis: Redis, headers: HeaderFollower) -> Self {
         Self {
-            config: config.indexes[index.place].clone(),
-            mysql: config.mysql.clone(),
             index,
             db,
             redis,
             headers,
-            next_stamp: 0,
-            table_checked_at: Instant::now(),
+            stamp_round: Round::default(),
+            sample_round: Round::default(),
+            survey: None,
+            tables_due_at: Instant::now() + TABLE_CHECK,
             repaired_at: Instant::now(),
         }
     }
@@ -65,7 +64,7 @@ impl Monitor {
                 (Ok(()), Some(ticket)) => self.index.change(|state| state.barriers.monitored_ticket = ticket),
                 (Ok(()), None) => {}
                 (Err(error @ (Error::MySql(_) | Error::Timeout(_))), _) => {
-                    tracing::warn!(index = self.config.name, %error, "cannot check the table");
+                    tracing::warn!(index = self.index.keys.name, %error, "cannot check the table");
                     tokio::time::sleep(HEARTBEAT).await;
                 }
                 (Err(error), _) => return Err(error),
@@ -76,48 +75,64 @@ impl Monitor {
     async fn look(&mut self, is_thorough: bool) -> Result<()> {
         // On one server, the index's own stamp shows any loss. A Cluster's shards fail one by one.
         if self.redis.is_cluster() {
-            let tenant_count = self.index.tenants().len();
-            let looks = if is_thorough { tenant_count.div_ceil(STAMPS_PER_LOOK) } else { 1 };
-            for _ in 0..looks {
-                self.check_next_stamps().await?;
-            }
+            self.check_stamps(is_thorough).await?;
         }
-        let is_due = is_thorough || self.table_checked_at.elapsed() >= TABLE_CHECK;
-        if self.mysql.source == SourceKind::Outbox && is_due {
-            self.table_checked_at = Instant::now();
-            self.check_table(is_thorough).await?;
+        // The binlog tells of every change to a table, unless somebody has kept that out of it.
+        let is_outbox = self.index.settings.source == SourceKind::Outbox;
+        let started = Instant::now();
+        if is_thorough && is_outbox || started >= self.tables_due_at {
+            self.tables_due_at = started + TABLE_CHECK;
+            match self.index.tables().filter(|set| set.settings.is_pattern()) {
+                Some(set) => self.check_pattern(&set).await?,
+                None if is_outbox => {
+                    _ = self.index.update_tables(load_tables(&self.db, &self.index.settings).await?).await
+                }
+                None => {}
+            }
+            if is_outbox {
+                self.check_rows(is_thorough).await?;
+            }
         }
         self.headers.follow(&self.db, &self.redis, is_thorough).await
     }
 
-    async fn check_next_stamps(&mut self) -> Result<()> {
-        let expected = self.next_expected_versions();
-        let keys = expected.iter().map(|(tenant, _)| self.index.keys.tenant(tenant).stamp()).collect();
-        let stamps = Stamp::read(&self.redis, keys).await?;
-        if stamps.iter().zip(expected).any(|(stamp, (_, version))| stamp.is_none_or(|stamp| stamp.version < version)) {
-            return Err(Error::Interrupted("a Redis shard has lost writes".into()));
+    async fn check_stamps(&mut self, is_thorough: bool) -> Result<()> {
+        let looks = if is_thorough { self.index.tenants().len().div_ceil(STAMPS_PER_LOOK) } else { 1 };
+        for _ in 0..looks {
+            let tenants = self.index.tenants().next_in_circle(&mut self.stamp_round, STAMPS_PER_LOOK);
+            require_versions(&self.index, &self.redis, &tenants).await?;
         }
         Ok(())
     }
 
-    fn next_expected_versions(&mut self) -> Vec<(Tenant, u64)> {
-        let tenants = self.index.tenants();
-        let first = if self.next_stamp < tenants.len() { self.next_stamp } else { 0 };
-        self.next_stamp = first + STAMPS_PER_LOOK;
-        let with_version = |tenant| tenants.expected_version(&tenant).map(|version| (tenant, version));
-        tenants.some(first, STAMPS_PER_LOOK).into_iter().filter_map(with_version).collect()
+    /// Has the stream load the tables that have come, gone or changed.
+    async fn check_pattern(&mut self, set: &TableSet) -> Result<()> {
+        let started = Instant::now();
+        let survey = Survey::take(self.db.source(), &set.settings).await?;
+        self.tables_due_at = self.tables_due_at.max(started + SHARE_OF_TIME * started.elapsed());
+        let mut doubted = survey.changes_since(self.survey.as_ref().unwrap_or(&set.survey));
+        // What has kept one out may lie elsewhere, such as in the grants on a table that cascades into it.
+        doubted.extend(set.refused().keys().cloned());
+        self.survey = Some(Arc::new(survey));
+        if !doubted.is_empty() {
+            self.index.state().doubts.add(doubted);
+            self.index.until(|state| state.doubts.are_settled(state.backlog.oldest_unapplied()).then_some(())).await;
+        }
+        Ok(())
     }
 
-    async fn check_table(&mut self, is_thorough: bool) -> Result<()> {
-        self.index.update_table(load_table(&self.db, &self.config, &self.mysql).await?).await;
-        let Some(table) = self.index.table() else { return Ok(()) };
-        if !table.triggers.missing.is_empty() {
+    async fn check_rows(&mut self, is_thorough: bool) -> Result<()> {
+        let Some(set) = self.index.tables() else { return Ok(()) };
+        if let Some(scope) = set.without_triggers().map(|table| table.scope()).reduce(Scope::union) {
             if is_thorough || self.repaired_at.elapsed() >= BLIND_REPAIRS {
-                self.index.schedule_repair(PendingRepair::of_index(Cause::Triggers));
+                self.index.schedule_repair(PendingRepair { scope, cause: Cause::Triggers });
                 self.repaired_at = Instant::now();
             }
-        } else if !self.is_under_repair() && self.sample_differs(&table).await? && !self.is_under_repair() {
-            self.index.schedule_repair(PendingRepair::of_index(Cause::Drift));
+        } else if !self.is_under_repair()
+            && let Some(scope) = self.differing_sample(&set).await?
+            && !self.is_under_repair()
+        {
+            self.index.schedule_repair(PendingRepair { scope, cause: Cause::Drift });
         }
         Ok(())
     }
@@ -126,37 +141,22 @@ impl Monitor {
         self.index.state().repairs.pending().is_some()
     }
 
-    /// `TRUNCATE` fires no trigger and may leave no other trace.
-    async fn sample_differs(&self, table: &Table) -> Result<bool> {
-        let Self { index, db, redis, .. } = self;
-        let sample = self.sample().await?;
-        let keys: Vec<_> = sample.iter().map(|(tenant, id)| RowKey::of_entry(tenant, id)).collect();
-        let first_read = reread(db, table, &keys).await?;
-        let before = Expected::of(&first_read);
+    /// A table of a pattern may be emptied alone, so every tenant gets its turn.
+    async fn differing_sample(&mut self, set: &TableSet) -> Result<Option<Scope>> {
+        let tenants = self.index.tenants().next_in_circle(&mut self.sample_round, TENANTS_PER_SAMPLE);
+        Sampler { db: &self.db, redis: &self.redis, keys: &self.index.keys, set }.find_damage(tenants).await
+    }
+}
 
-        // An entry is deleted only after Redis has its row, so a row without one must equal its copy.
-        let Some(waiting) = outbox::waiting(db, table).await? else { return Ok(false) };
-        for ((tenant, id), key) in sample.iter().zip(keys).take(first_read.len()) {
-            let copies =
-                rows::copies(redis, &index.keys.tenant(tenant), &table.schema, std::slice::from_ref(id)).await?;
-            let differs =
-                copies.iter().flatten().any(|copy| before.get(tenant, id).is_none_or(|row| !row.is_same(copy)));
-            if differs && !waiting.iter().any(|entry| entry.id == key.id && entry.tenant == key.tenant) {
-                let after = Expected::of(&reread(db, table, &[key]).await?);
-                if before.agrees_with(&after, tenant, id) {
-                    return Ok(true);
-                }
-            }
+/// Fails if a stamp is behind the version that its tenant had reached before the stamp was read.
+async fn require_versions(index: &Index, redis: &Redis, tenants: &[Tenant]) -> Result<()> {
+    let expected: Vec<_> = tenants.iter().map(|tenant| index.tenants().expected_version(tenant)).collect();
+    let stamps = Stamp::read(redis, tenants.iter().map(|tenant| index.keys.tenant(tenant).stamp()).collect()).await?;
+    for ((tenant, expected), stamp) in tenants.iter().zip(expected).zip(stamps) {
+        // One may have been forgotten meanwhile.
+        if stamp.map(|stamp| stamp.version) < expected && index.tenants().contains(tenant) {
+            return Err(Error::Interrupted("a Redis shard has lost writes".into()));
         }
-        Ok(false)
     }
-
-    async fn sample(&self) -> Result<Vec<(Tenant, Id)>> {
-        let tenants = self.index.tenants().at_random(TENANTS_PER_SAMPLE);
-        let of_tenant = |tenant: Tenant| async move {
-            let ids = rows::sample(&self.redis, &self.index.keys.tenant(&tenant)).await?;
-            Ok::<_, Error>(ids.into_iter().map(|id| (tenant.clone(), id)).collect::<Vec<_>>())
-        };
-        Ok(try_join_all(tenants.into_iter().map(of_tenant).collect::<Vec<_>>()).await?.concat())
-    }
+    Ok(())
 }

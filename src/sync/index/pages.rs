@@ -59,6 +59,14 @@ impl CachedPages {
         self.index.state().cached_pages = self.cache.count();
     }
 
+    /// A table of a pattern may bring new columns, by whose types conditions are read.
+    pub async fn follow_schema(&mut self, pipeline: &mut Pipeline) {
+        if let Some(set) = self.index.tables() {
+            let edits = self.cache.set_schema(&set.schema);
+            self.commit(pipeline, edits).await;
+        }
+    }
+
     pub async fn announce_if_changed(&mut self, pipeline: &mut Pipeline) {
         let states = self.index.state().tenant_states();
         if states != self.announced {
@@ -73,6 +81,9 @@ impl CachedPages {
     }
 
     fn state_of(&self, pipeline: &Pipeline, tenant: &Tenant) -> State {
+        if self.index.state().trouble.as_ref().is_some_and(|trouble| trouble.stale.contains(tenant)) {
+            return State::Stale;
+        }
         let is_pending = pipeline.stamps.get(tenant).is_some_and(|stamp| stamp.is_pending);
         if is_pending { self.announced.pending } else { self.announced.current }
     }

@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::Index;
 use crate::error::Result;
+use crate::model::repair::TableTrouble;
 use crate::query::State;
 use crate::redis::index_meta::{IndexMeta, LeaderStatus, Meta};
 use crate::sync::heartbeat::HEARTBEAT;
@@ -36,6 +37,7 @@ struct Gist {
     tickets: (u64, u64),
     applied_marker: Option<u64>,
     is_under_repair: bool,
+    trouble: Option<TableTrouble>,
 }
 
 impl ToPublisher {
@@ -77,9 +79,9 @@ impl Publisher {
         if self.meta.applied_marker.replace(state.barriers.applied.marker) != self.meta.applied_marker {
             self.last_error = None;
         }
-        if let Some(table) = &state.table {
-            self.meta.schema = table.definition();
-            self.meta.index_schema = table.schema.clone();
+        if let Some(set) = &state.tables {
+            self.meta.schema = set.definition();
+            self.meta.index_schema = set.schema.clone();
         }
         let mut status = state.status(&self.holder);
         if status.state == State::Stale {
@@ -91,6 +93,7 @@ impl Publisher {
             tickets: (status.ticket, status.tenant_ticket),
             applied_marker: self.meta.applied_marker,
             is_under_repair: status.under_repair.is_some(),
+            trouble: status.trouble.clone(),
         };
         (status, gist)
     }

@@ -10,15 +10,19 @@ use tokio::sync::MutexGuard;
 
 use super::emptied;
 use super::feeder::{Feeder, ReadOrder};
+use super::forget::Forgetter;
+use super::holders::{Rereads, sort_out};
 use super::state::Reporter;
 use super::writer::Work;
 use crate::error::{Error, Result};
 use crate::model::batch::Batch;
+use crate::model::change::Change;
 use crate::model::repair::{PendingRepair, Scope};
-use crate::model::row::{Expected, RowKey, Tenant};
+use crate::model::row::{Expected, Record, RowKey, Tenant};
 use crate::model::sketch::Sketch;
+use crate::mysql::error::is_missing_table;
 use crate::mysql::select::reread;
-use crate::mysql::table::Table;
+use crate::mysql::table_set::TableSet;
 use crate::mysql::walk::Walk;
 use crate::redis::scan::{Chunk, Depth};
 use crate::sync::checkpointer::Saver;
@@ -31,6 +35,7 @@ const PAUSE_POLL: Duration = Duration::from_millis(10);
 
 enum Job {
     DropSuspects,
+    ForgetEmptyTenants,
     Repair(PendingRepair),
 }
 
@@ -41,13 +46,14 @@ enum Writing {
     Removals,
 }
 
-pub async fn run(feeder: Feeder, saver: Saver) -> Result<()> {
+pub async fn run(feeder: Feeder, saver: Saver, mut forgetter: Forgetter) -> Result<()> {
     loop {
         let job = feeder.index.until(|state| match state.backlog.has_suspects() {
             true => Some(Job::DropSuspects),
             false => state.repairs.begin().map(Job::Repair),
         });
-        match job.await {
+        match tokio::time::timeout_at(forgetter.due_at.into(), job).await.unwrap_or(Job::ForgetEmptyTenants) {
+            Job::ForgetEmptyTenants => forgetter.look(&feeder).await?,
             Job::DropSuspects => emptied::drop_suspects(&feeder, &saver).await?,
             Job::Repair(pending) => repair(&feeder, &saver, &pending).await?,
         }
@@ -66,13 +72,16 @@ async fn repair(feeder: &Feeder, saver: &Saver, PendingRepair { scope, cause }: 
         emptied::drop_suspects(feeder, saver).await?;
     }
     feeder.claim(scope).await;
-    while let Err(error) = (Reconcile { feeder, table: &feeder.table(), scope }).run().await {
+    while let Err(error) = (Reconcile { feeder, tables: &feeder.tables(), scope }).run().await {
         // What MySQL refuses is this index's problem alone.
         if !matches!(error, Error::MySql(_) | Error::Timeout(_)) {
             return Err(error);
         }
-        let problem = format!("cannot read `{}`: {error}", feeder.table().config.table);
-        index.change(|state| state.note_problem(Reporter::Repairer, Some(problem)));
+        // A pattern's table may be dropped at any time, and then soon leaves the set.
+        if !(is_missing_table(&error) && index.settings.is_pattern()) {
+            let problem = format!("cannot read `{}`: {error}", index.settings.config.table);
+            index.change(|state| state.note_problem(Reporter::Repairer, Some(problem)));
+        }
         tokio::time::sleep(HEARTBEAT).await;
     }
     index.state().note_problem(Reporter::Repairer, None);
@@ -84,7 +93,7 @@ async fn repair(feeder: &Feeder, saver: &Saver, PendingRepair { scope, cause }: 
 
 struct Reconcile<'a> {
     feeder: &'a Feeder,
-    table: &'a Table,
+    tables: &'a TableSet,
     scope: &'a Scope,
 }
 
@@ -92,12 +101,12 @@ impl Reconcile<'_> {
     async fn run(&self) -> Result<()> {
         let Feeder { index, db, redis, lease, writer, .. } = self.feeder;
         // What caused this repair may be in the binlog and not yet visible.
-        lease.mark().await?;
+        lease.make_visible().await?;
         // A turn that was taken before that must land before the comparison.
         drop(self.feeder.read_order().await);
         writer.flush().await;
         let comparison =
-            Comparison { db, redis, table: self.table, keys: &index.keys, scope: self.scope, is_paced: false };
+            Comparison { db, redis, tables: self.tables, keys: &index.keys, scope: self.scope, is_paced: false };
         if *self.scope != Scope::All {
             let is_in_scope =
                 |note_id: &str| self.scope.contains(&RowKey::of_entry(&Tenant::SkippedRows, note_id).tenant);
@@ -146,21 +155,35 @@ impl Reconcile<'_> {
     async fn rewrite(&self, scope: &Scope, sketch: Option<&Sketch>) -> Result<usize> {
         let is_wanted =
             |key: &RowKey| scope.contains(&key.tenant) && sketch.is_none_or(|sketch| sketch.suspects_row(key));
-        let mut walk = Walk::new(self.table, scope);
+        let mut walk = Walk::new(self.tables, scope);
         let mut walked = 0;
         let mut written = 0;
         loop {
             let _order = self.begin_read().await?;
             let Some(rows) = walk.next(&self.feeder.db).await? else { return Ok(written) };
-            let mut batch = Batch::default();
-            for record in rows.records(is_wanted) {
-                batch.add(record);
-                written += 1;
-            }
+            let records: Vec<_> = rows.records(is_wanted).collect();
+            written += records.len();
+            let holder = rows.table.holder.as_ref();
+            let change = |record: Record| (record.key.tenant.clone(), Change::Known(Box::new(record)).in_table(holder));
+            let (batch, rereads) = sort_out(self.feeder, records.into_iter().map(change)).await;
             self.feeder.writer.send(Work::Repair(batch)).await;
+            self.rewrite_contested(&rereads).await?;
             walked += rows.len();
             self.note_progress(walked as u64);
         }
+    }
+
+    /// Writes the rows that Redis holds as another table's.
+    async fn rewrite_contested(&self, rereads: &Rereads) -> Result<()> {
+        let mut done = 0;
+        while done < rereads.keys.len() {
+            let records = rereads.read(&self.feeder.db, self.tables, done).await?;
+            done += records.len();
+            let mut batch = Batch::default();
+            batch.extend(records);
+            self.feeder.writer.send(Work::Repair(batch)).await;
+        }
+        Ok(())
     }
 
     /// Takes the suspects out of the tenants that they no longer belong to.
@@ -200,7 +223,7 @@ impl Reconcile<'_> {
         let mut done = 0;
         while done < keys.len() {
             let _order = self.begin_read().await?;
-            let records = reread(&self.feeder.db, self.table, &keys[done..]).await?;
+            let records = reread(&self.feeder.db, self.tables, &keys[done..]).await?;
             let expected = Expected::of(&records);
             let mut batch = Batch::default();
             for &id in &ids[done..done + records.len()] {

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::LoadedTable;
+use super::LoadedTables;
 use super::backlog::{Backlog, FeedNumber, Moment, TurnReceipt};
 use super::barriers::Barriers;
+use super::doubts::Doubts;
 use super::repairs::Repairs;
 use crate::coordination::checkpoint::IndexCheckpoint;
 use crate::model::change::Changes;
 use crate::model::position::Position;
-use crate::model::repair::{Cause, PendingRepair};
+use crate::model::repair::{Cause, PendingRepair, TableTrouble};
 use crate::model::row::Tenant;
 use crate::mysql::feed::{Barrier, IndexFeed};
-use crate::mysql::table::Table;
+use crate::mysql::table_set::TableSet;
 use crate::query::State;
 use crate::redis::index_meta::{LeaderStatus, STATUS_SECONDS};
 
@@ -24,13 +25,16 @@ const MAX_LAG: Duration = Duration::from_secs(10 - STATUS_SECONDS - 1);
 /// Who has met a problem. The first one's is reported.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reporter {
+    Replica,
     Table,
     Repairer,
 }
 
 pub struct IndexState {
-    /// Nothing while it is missing.
-    pub table: Option<Arc<Table>>,
+    /// Nothing while the only one is missing.
+    pub tables: Option<Arc<TableSet>>,
+    pub doubts: Doubts,
+    pub trouble: Option<TableTrouble>,
     pub backlog: Backlog,
     pub repairs: Repairs,
     pub barriers: Barriers,
@@ -54,7 +58,9 @@ impl IndexState {
     /// Redis holds all before `applied_marker`, which was written `lag` ago.
     pub fn new(plan: &IndexCheckpoint, latest_marker: u64, applied_marker: u64, lag: Duration) -> Self {
         Self {
-            table: None,
+            tables: None,
+            doubts: Doubts::default(),
+            trouble: None,
             backlog: Backlog::default(),
             repairs: Repairs::new(plan),
             barriers: Barriers::new(applied_marker, lag),
@@ -66,24 +72,31 @@ impl IndexState {
         }
     }
 
-    pub fn set_table(&mut self, loaded: LoadedTable) {
+    pub fn set_tables(&mut self, loaded: LoadedTables) {
+        let pattern = loaded.as_ref().ok().filter(|set| set.settings.is_pattern());
+        let trouble = pattern.and_then(|set| set.trouble());
+        if let Some(TableTrouble { problem, .. }) = trouble.as_ref().filter(|_| trouble != self.trouble) {
+            tracing::error!(problem, "one of an index's tables cannot be followed");
+        }
         let problem = match &loaded {
-            Ok(table) => table.triggers.problem(table),
+            Ok(set) => set.problems().next().filter(|_| pattern.is_none()),
             Err(problem) => Some(problem.clone()),
         };
         self.note_problem(Reporter::Table, problem);
-        self.table = loaded.ok();
+        self.trouble = trouble;
+        self.tables = loaded.ok();
     }
 
-    /// Starts over with a table of another definition. The pipeline must have stopped.
-    pub fn replace_table(&mut self, loaded: LoadedTable) {
-        let tables = self.table.as_ref().zip(loaded.as_ref().ok());
-        let has_other_triggers = tables.is_some_and(|(old, new)| old.triggers != new.triggers);
+    /// Starts over with tables of another definition. The pipeline must have stopped.
+    pub fn replace_tables(&mut self, loaded: LoadedTables) {
+        let old = self.tables.as_ref().and_then(|set| set.only_table());
+        let new = loaded.as_ref().ok().and_then(|set| set.only_table());
+        let has_other_triggers = old.zip(new).is_some_and(|(old, new)| old.triggers != new.triggers);
         self.repairs.interrupt();
         self.schedule_repair(PendingRepair::of_index(if has_other_triggers { Cause::Triggers } else { Cause::Schema }));
         self.backlog = Backlog::default();
         self.problems.clear();
-        self.set_table(loaded);
+        self.set_tables(loaded);
         self.advance_barriers();
     }
 
@@ -108,7 +121,8 @@ impl IndexState {
 
     /// Returns whether the repairer has new work.
     pub fn accept(&mut self, number: FeedNumber, feed: IndexFeed, is_open: bool) -> bool {
-        if self.table.is_none() {
+        self.doubts.accepted = number;
+        if self.tables.is_none() {
             return false;
         }
         let has_repair = feed.repair.is_some();
@@ -210,7 +224,7 @@ impl IndexState {
 
     pub fn status(&self, leader: &str) -> LeaderStatus {
         let states = self.tenant_states();
-        let estimated_rows = self.table.as_ref().map_or(0, |table| table.estimated_rows);
+        let estimated_rows = self.tables.as_ref().map_or(0, |set| set.estimated_rows);
         let mut progress = self.repairs.progress();
         if let Some(progress) = &mut progress {
             progress.estimated_rows = estimated_rows;
@@ -226,6 +240,7 @@ impl IndexState {
             tenant_ticket: self.barriers.tenant_ticket(),
             under_repair: self.repairs.pending().map(|repair| repair.scope),
             reconcile: progress,
+            trouble: self.trouble.clone(),
             problem: self.problems.values().next().cloned(),
         }
     }

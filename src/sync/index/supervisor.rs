@@ -1,4 +1,4 @@
-//! Runs an index's tasks, and starts its pipeline again whenever its table gets another definition.
+//! Runs an index's tasks, and starts its pipeline again whenever its tables need a new one.
 
 use std::sync::Arc;
 
@@ -8,15 +8,16 @@ use tokio::task::JoinSet;
 use super::claims::Claimer;
 use super::committer::Committer;
 use super::feeder::Feeder;
+use super::forget::Forgetter;
 use super::headers::HeaderFollower;
 use super::monitor::Monitor;
 use super::pipeline::Pipeline;
 use super::publisher::{Publisher, ToPublisher};
 use super::writer::{self, Writer};
-use super::{Index, NewTable, applier, drift, reconcile};
+use super::{Index, NewTables, applier, drift, reconcile};
 use crate::coordination::lease::Lease;
 use crate::error::{Error, Result};
-use crate::model::row::IndexSchema;
+use crate::model::schema::IndexSchema;
 use crate::mysql::db::Db;
 use crate::page_cache::{Message, stale};
 use crate::redis::access::Access;
@@ -33,7 +34,7 @@ pub struct Started {
     pub index: Arc<Index>,
     pub index_meta: IndexMeta,
     pub meta: Meta,
-    pub new_tables: UnboundedReceiver<NewTable>,
+    pub new_tables: UnboundedReceiver<NewTables>,
 }
 
 pub struct Supervisor {
@@ -70,7 +71,7 @@ impl Supervisor {
         };
         let to_publisher = ToPublisher(to_publisher);
         let headers = HeaderFollower::new(index.keys.clone(), to_publisher.clone());
-        let monitor = Monitor::new(index.clone(), &self.access.config, self.db.clone(), reads.clone(), headers);
+        let monitor = Monitor::new(index.clone(), self.db.clone(), reads.clone(), headers);
         let mut lasting = JoinSet::new();
         lasting.spawn(publisher.run(work_to_publish));
         lasting.spawn(monitor.run());
@@ -84,7 +85,7 @@ impl Supervisor {
                 Some(new_table) = new_tables.recv() => new_table,
             };
             tasks.shutdown().await;
-            handles.index.change(|state| state.replace_table(new_table.table));
+            handles.index.change(|state| state.replace_tables(new_table.tables));
             _ = new_table.adopted.send(());
             // The last pipeline's commits must have landed before the next one claims their tenants.
             handles.commits.run(&redis::cmd("PING")).await?;
@@ -97,11 +98,11 @@ impl Supervisor {
         tasks: &mut JoinSet<Result<()>>,
         pages: &mut Receiver<Message>,
     ) -> Result<()> {
-        let Some(table) = handles.index.table() else {
+        let Some(tables) = handles.index.tables() else {
             stale::serve(&self.access, &handles.index.keys, &self.holder, pages).await;
             return wait_for_cancel().await;
         };
-        let writer = self.start_pipeline(handles, Arc::new(table.schema.clone()), tasks);
+        let writer = self.start_pipeline(handles, Arc::new(tables.schema.clone()), tasks);
         tokio::select! {
             Some(first) = tasks.join_next() => first.map_err(Error::from).flatten(),
             outcome = writer.run(pages) => outcome,
@@ -125,7 +126,7 @@ impl Supervisor {
             config.mysql.source,
         );
         tasks.spawn(applier::run(feeder.clone()));
-        tasks.spawn(reconcile::run(feeder.clone(), self.saver.clone()));
+        tasks.spawn(reconcile::run(feeder.clone(), self.saver.clone(), Forgetter::new(config.drift)));
         tasks.spawn(drift::run(feeder, self.access.clone()));
 
         let claimer = Claimer {

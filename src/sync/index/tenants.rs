@@ -8,7 +8,7 @@ use crate::model::repair::Scope;
 use crate::model::row::Tenant;
 use crate::redis::stamp::Stamp;
 
-/// A tenant keeps its place, so the sets below hold places.
+/// The sets below hold the places of tenants.
 #[derive(Default)]
 pub struct Tenants {
     versions: IndexMap<Tenant, u64, RandomState>,
@@ -18,6 +18,15 @@ pub struct Tenants {
     lost: RoaringBitmap,
     has_incomplete: bool,
     found_pending: Vec<Tenant>,
+    /// The highest that a forgotten tenant has had.
+    pub forgotten_version: u64,
+}
+
+/// One pass over all tenants. It goes backwards, so that forgetting one meanwhile makes it miss no other.
+#[derive(Default)]
+pub struct Round {
+    /// Nothing before its start.
+    remaining: Option<usize>,
 }
 
 impl Tenants {
@@ -34,7 +43,8 @@ impl Tenants {
         }
         let is_complete = stamp.is_some_and(|stamp| stamp.complete);
         self.has_incomplete |= !is_complete;
-        if !is_complete || Some(in_redis) < saved {
+        // MySQL hears of a tenant first. So one that it does not know has been forgotten, and Redis has gone back in time.
+        if !is_complete || Some(in_redis) < saved || saved.is_none() {
             self.lost.insert(place as u32);
         }
     }
@@ -60,6 +70,25 @@ impl Tenants {
         (!self.lost.contains(place as u32)).then_some(version)
     }
 
+    /// The version that both servers have; nothing while they differ.
+    pub fn saved_version(&self, tenant: &Tenant) -> Option<u64> {
+        let place = self.versions.get_index_of(tenant)? as u32;
+        self.expected_version(tenant).filter(|_| !self.unsaved.contains(place))
+    }
+
+    /// The last tenant takes its place.
+    pub fn forget(&mut self, tenant: &Tenant) {
+        let Some((place, _, version)) = self.versions.swap_remove_full(tenant) else { return };
+        self.forgotten_version = self.forgotten_version.max(version);
+        let last = self.len() as u32;
+        for set in [&mut self.unsaved, &mut self.lost] {
+            set.remove(place as u32);
+            if set.remove(last) {
+                set.insert(place as u32);
+            }
+        }
+    }
+
     pub fn note_lost(&mut self, tenant: &Tenant) {
         self.lost.extend(self.versions.get_index_of(tenant).map(|place| place as u32));
     }
@@ -82,20 +111,21 @@ impl Tenants {
         self.versions.contains_key(tenant)
     }
 
-    /// Up to `count` tenants, from a place on.
-    pub fn some(&self, first: usize, count: usize) -> Vec<Tenant> {
-        (first..self.len().min(first.saturating_add(count))).map(|place| self.at(place).0.clone()).collect()
+    /// Up to `count` more tenants; nothing once the round is over.
+    pub fn next(&self, round: &mut Round, count: usize) -> Option<Vec<Tenant>> {
+        let end = round.remaining.map_or(self.len(), |remaining| remaining.min(self.len()));
+        let start = *round.remaining.insert(end.saturating_sub(count));
+        (start < end).then(|| (start..end).map(|place| self.at(place).0.clone()).collect())
     }
 
-    pub fn at_random(&self, count: usize) -> Vec<Tenant> {
-        if self.len() <= count {
-            return self.some(0, count);
-        }
-        (0..count).map(|_| self.at(fastrand::usize(..self.len())).0.clone()).collect()
+    /// Like [`Self::next`], but it starts over at the end.
+    pub fn next_in_circle(&self, round: &mut Round, count: usize) -> Vec<Tenant> {
+        round.remaining.take_if(|remaining| *remaining == 0);
+        self.next(round, count).unwrap_or_default()
     }
 
     fn at(&self, place: usize) -> (&Tenant, u64) {
-        let (tenant, &version) = self.versions.get_index(place).expect("no tenant is ever removed");
+        let (tenant, &version) = self.versions.get_index(place).expect("the sets hold only places that are taken");
         (tenant, version)
     }
 
@@ -136,12 +166,27 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_round_misses_no_tenant_while_others_are_forgotten() {
+        let mut tenants = Tenants::default();
+        let named = |number: u64| Tenant::named(&number.to_string());
+        (0..10).for_each(|number| tenants.note_version(&named(number), number + 1));
+        tenants.note_lost(&named(9));
+        let mut round = Round::default();
+        let mut seen = tenants.next(&mut round, 3).unwrap();
+        tenants.forget(&named(1));
+        tenants.forget(&named(8));
+        seen.extend(std::iter::from_fn(|| tenants.next(&mut round, 3)).flatten());
+        assert!([0, 2, 3, 4, 5, 6, 7, 9].iter().all(|&number| seen.contains(&named(number))));
+        assert_eq!((tenants.lost_scope(), tenants.forgotten_version), (Some(Scope::of([named(9)])), 9));
+    }
+
+    #[test]
     fn a_stamp_is_judged_by_the_version_in_mysql() {
         let stamp = |version, complete| Some(Stamp { epoch: 1, version, complete, page_edits: 0, is_pending: false });
         for (saved, stamp, is_lost, is_unsaved) in [
             (Some(5), stamp(5, true), false, false),
             (Some(5), stamp(6, true), false, true),
-            (None, stamp(0, true), false, true),
+            (None, stamp(0, true), true, true),
             (Some(5), stamp(4, true), true, false),
             (Some(5), stamp(5, false), true, false),
             (Some(0), None, true, false),

@@ -13,11 +13,13 @@ use super::pages::CachedPages;
 use super::pipeline::{AfterCommit, Pipeline, Sealed};
 use super::{Index, IndexState};
 use crate::config::PagesConfig;
+use crate::coordination::checkpoint::delete_versions;
 use crate::error::Result;
-use crate::model::Text;
 use crate::model::batch::{Batch, Round, phases, rounds};
 use crate::model::diff::{Delta, Diff, Memberships};
-use crate::model::row::{Id, IndexSchema, Row, Tenant};
+use crate::model::row::{HOLDER, Id, Row, RowKey, Tenant};
+use crate::model::schema::IndexSchema;
+use crate::model::{HashMap, Text};
 use crate::page_cache::{Message, PageCache, Pause};
 use crate::redis::commit::Commands;
 use crate::redis::rows;
@@ -48,6 +50,13 @@ pub enum Work {
         field: Text,
         sets: Vec<(Text, Vec<Id>)>,
     },
+    /// Tells the labels of the tables that hold each row, going by all earlier work.
+    FindHolders {
+        keys: Vec<RowKey>,
+        found: oneshot::Sender<Vec<Vec<Text>>>,
+    },
+    /// Removes the last traces of those of the tenants that are still at these versions, at which they have no rows.
+    Forget(Vec<(Tenant, u64)>),
     DropRows(Vec<Tenant>),
     DropSets(Tenant, Commands),
     FinishRepair,
@@ -113,7 +122,10 @@ impl Writer {
                 Some(work) = self.work.recv() => self.handle(work).await?,
                 Some(message) = builds.recv() => self.handle_build(message).await?,
                 _ = ticks.tick() => self.pages.tend(&mut self.pipeline, &self.claimer.redis).await,
-                _ = news.changed() => self.pages.announce_if_changed(&mut self.pipeline).await,
+                _ = news.changed() => {
+                    self.pages.follow_schema(&mut self.pipeline).await;
+                    self.pages.announce_if_changed(&mut self.pipeline).await;
+                }
             }
         }
     }
@@ -152,6 +164,8 @@ impl Writer {
             Work::SetPending { tenants, is_pending } => self.set_pending(tenants, is_pending).await?,
             Work::Claim(tenants) => self.claim(&tenants).await?,
             Work::Prune { tenant, field, sets } => self.prune(tenant, &field, &sets).await?,
+            Work::FindHolders { keys, found } => _ = found.send(self.holders_of(&keys).await?),
+            Work::Forget(tenants) => self.forget(tenants).await?,
             Work::DropRows(tenants) => self.drop_rows(tenants).await?,
             Work::DropSets(tenant, commands) => self.drop_sets(tenant, commands).await,
             Work::FinishRepair => self.finish_repair().await,
@@ -176,7 +190,17 @@ impl Writer {
 
     async fn register<'a>(&mut self, tenants: impl IntoIterator<Item = &'a Tenant>, bringer: Bringer) -> Result<()> {
         let new = self.unclaimed(tenants);
-        self.pipeline.stamps.extend(self.claimer.register(new, bringer).await?);
+        self.pipeline.stamps.extend(self.claimer.register(new.clone(), bringer).await?);
+        // One may have been forgotten, and a reader may still have its rows of some version from before that.
+        let forgotten = self.index.tenants().forgotten_version;
+        if forgotten > 0 {
+            self.change_stamps(
+                new,
+                |_, _, _| {},
+                |stamp| Stamp { version: stamp.version.max(forgotten), ..stamp }.next(),
+            )
+            .await;
+        }
         Ok(())
     }
 
@@ -241,6 +265,52 @@ impl Writer {
         let copies = rows::copies(&self.claimer.redis, &self.index.keys.tenant(tenant), &self.schema, &unknown).await?;
         let mut copies = copies.into_iter().map(|copy| copy.map(Arc::new));
         Ok(upcoming.into_iter().map(|row| row.or_else(|| copies.next()).flatten()).collect())
+    }
+
+    /// A row's holder is in its copy, or in the note on it.
+    async fn holders_of(&mut self, keys: &[RowKey]) -> Result<Vec<Vec<Text>>> {
+        let mut entries: HashMap<&Tenant, (Vec<usize>, Vec<Id>)> = HashMap::default();
+        for (place, key) in keys.iter().enumerate() {
+            for (tenant, id) in [(&key.tenant, key.id.clone()), (&Tenant::SkippedRows, key.note_id())] {
+                let (places, ids) = entries.entry(tenant).or_default();
+                places.push(place);
+                ids.push(id);
+            }
+        }
+        self.claim(entries.keys().copied()).await?;
+        entries.retain(|tenant, _| self.pipeline.stamps.contains_key(*tenant));
+        let reads = entries.iter().map(|(tenant, (_, ids))| self.current(tenant, ids.clone()));
+        let copies = try_join_all(reads.collect::<Vec<_>>()).await?;
+
+        let mut holders = vec![Vec::new(); keys.len()];
+        for ((places, _), copies) in entries.values().zip(copies) {
+            for (&place, copy) in places.iter().zip(copies) {
+                holders[place].extend(copy.iter().flat_map(|row| row.terms.values(HOLDER)).map(Text::from));
+            }
+        }
+        Ok(holders)
+    }
+
+    async fn forget(&mut self, candidates: Vec<(Tenant, u64)>) -> Result<()> {
+        self.claim(candidates.iter().map(|(tenant, _)| tenant)).await?;
+        let is_unchanged = |(tenant, version): &(Tenant, u64)| {
+            self.pipeline.stamps.get(tenant).is_some_and(|stamp| stamp.version == *version && !stamp.is_pending)
+        };
+        let tenants: Vec<_> = candidates.into_iter().filter(is_unchanged).map(|(tenant, _)| tenant).collect();
+        if tenants.is_empty() {
+            return Ok(());
+        }
+        self.claimer.unregister(&tenants).await;
+        let drop_keys = |writer: &mut Self, tenant: &Tenant, commands: &mut Commands| {
+            writer.pages.cache.drop_all(tenant, commands);
+            commands.drop_stamp(&writer.index.keys.tenant(tenant));
+        };
+        self.change_stamps(tenants.clone(), drop_keys, |stamp| stamp).await;
+        self.pipeline.drain().await;
+        for tenant in &tenants {
+            self.pipeline.stamps.remove(tenant);
+        }
+        delete_versions(&self.claimer.lease, &self.index.keys.name, &tenants).await
     }
 
     /// A tenant whose first rows are still queued gets its stamp now, to carry the mark.

@@ -1,5 +1,6 @@
 //! Real servers, the product between them, and a plain model of what it should do.
 
+pub mod certificates;
 pub mod model;
 pub mod mysql;
 pub mod process;
@@ -7,6 +8,7 @@ pub mod proxy;
 pub mod redis;
 pub mod rig;
 pub mod sheets;
+pub mod types;
 pub mod values;
 mod words;
 

@@ -44,6 +44,23 @@ impl MySql {
         server
     }
 
+    /// Another server, which replicates this one from its beginning.
+    pub fn start_replica(&self, parent: &Path, arguments: &[&str]) -> Self {
+        let replica = Self::start(parent, &self.flavor, &[arguments, &["--log-slave-updates"]].concat());
+        let port = self.port;
+        replica.root().run(&match replica.is_mariadb {
+            true => format!(
+                "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {port}, MASTER_USER = 'app', \
+                 MASTER_PASSWORD = 'mysql-secret'; START REPLICA"
+            ),
+            false => format!(
+                "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {port}, SOURCE_USER = 'app', \
+                 SOURCE_PASSWORD = 'mysql-secret', SOURCE_SSL = 1; START REPLICA"
+            ),
+        });
+        replica
+    }
+
     /// A connection as root, to no database.
     pub fn root(&self) -> Db {
         let options = OptsBuilder::new().socket(self.socket.to_str()).user(Some("root"));

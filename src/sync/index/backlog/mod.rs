@@ -15,9 +15,9 @@ use std::time::Instant;
 use hashlink::LinkedHashMap;
 
 use self::tally::Tally;
-use crate::model::change::{Change, Changes, TenantChanges};
+use crate::model::change::{Change, Changes, Reached, TableChange, TenantChanges};
 use crate::model::row::Tenant;
-use crate::model::{HashMap, HashSet, Text};
+use crate::model::{HashMap, HashSet};
 use crate::mysql::feed::BATCH_BYTES;
 
 /// Feeds are numbered from 1, as the stream reads them.
@@ -42,7 +42,7 @@ pub struct Backlog {
     first_trusted_chunk: ChunkNumber,
     /// The tenant whose turn is next comes first.
     queues: LinkedHashMap<Tenant, Queue>,
-    cascades: Vec<(Text, Text)>,
+    cascades: Vec<Reached>,
     /// The feed of the oldest of those.
     cascades_since: Option<FeedNumber>,
     /// The latest feed, if more of its transaction is to come. It waits for that, so that a turn knows it is not the last.
@@ -89,7 +89,7 @@ pub struct Turn {
     pub now_pending: Vec<Tenant>,
     pub changes: Vec<(Tenant, Vec<Change>)>,
     pub no_longer_pending: Vec<Tenant>,
-    pub cascades: Vec<(Text, Text)>,
+    pub cascades: Vec<Reached>,
     pub receipt: TurnReceipt,
     weight: usize,
 }
@@ -138,7 +138,7 @@ impl Backlog {
         self.known_weight += part.known_weight;
         let queue = self.queue(tenant, feed);
         queue.bytes += bytes_of(part);
-        queue.deletes += part.changes.iter().filter(|change| matches!(change, Change::Gone(_))).count();
+        queue.deletes += part.changes.iter().filter(|change| matches!(change.bare(), Change::Gone(_))).count();
         if may_hold && queue.deletes >= MANY_DELETES << (2 * queue.suspicions) {
             queue.suspicions += 1;
             self.suspect(tenant);
@@ -175,12 +175,12 @@ impl Backlog {
         self.queue(tenant, self.latest_feed.max(1)).is_inherited = true;
     }
 
-    pub fn push_cascades(&mut self, feed: FeedNumber, cascades: Vec<(Text, Text)>) {
+    pub fn push_cascades(&mut self, feed: FeedNumber, cascades: Vec<Reached>) {
         if cascades.is_empty() {
             return;
         }
         self.latest_feed = feed;
-        self.bytes += cascades.len() * size_of::<(Text, Text)>();
+        self.bytes += cascades.len() * size_of::<Reached>();
         self.cascades.extend(cascades);
         if self.cascades_since.is_none() {
             self.cascades_since = Some(feed);
@@ -279,7 +279,7 @@ impl Backlog {
     fn take_cascades(&mut self, turn: &mut Turn) {
         let Some(feed) = self.cascades_since.take() else { return };
         turn.cascades = std::mem::take(&mut self.cascades);
-        self.bytes -= turn.cascades.len() * size_of::<(Text, Text)>();
+        self.bytes -= turn.cascades.len() * size_of::<Reached>();
         turn.receipt.unapplied.push(feed);
         turn.receipt.unserved.push(feed);
         // A cascade's rows are found through Redis, which knows nothing of the queued ones.
@@ -379,7 +379,9 @@ impl Backlog {
 }
 
 fn bytes_of(part: &TenantChanges) -> usize {
-    PART_BYTES + part.changes.capacity() * size_of::<Change>()
+    let are_boxed = matches!(part.changes.first(), Some(Change::InTable(_)));
+    let boxed_bytes = if are_boxed { part.changes.len() * size_of::<TableChange>() } else { 0 };
+    PART_BYTES + part.changes.capacity() * size_of::<Change>() + boxed_bytes
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use compact_str::ToCompactString;
 use fastrand::Rng;
 
 use super::*;
+use crate::model::Text;
 
 const ROW_WEIGHT: usize = TURN_WEIGHT / 10;
 
@@ -116,7 +117,9 @@ fn any_order_of_feeds_and_turns_keeps_moves_marks_and_progress_true() {
                 changes.push(new_owner, Change::Reread(id), ROW_WEIGHT);
             }
             let mut counts = sent[sent.len() - 1].clone();
-            changes.keys().for_each(|key| *counts.entry(key.tenant).or_default() += 1);
+            for (tenant, part) in &changes.by_tenant {
+                *counts.entry(tenant.clone()).or_default() += part.changes.len();
+            }
             sent.push(counts);
             backlog.push(feed, changes, false);
             backlog.open_feed = (feed < 60 && rng.bool()).then_some(feed);
