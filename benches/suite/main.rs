@@ -2,7 +2,7 @@
 //!
 //! `cargo bench` runs all of it; `cargo bench -- school=200000 wide` only some shapes, or other sizes.
 //! `isolation` stands for a burst of a million rows, and a million tenants;
-//! `search` for the search box and exports; `imports` for large files.
+//! `search` for the search box and exports; `imports` for large files; `tables` for plain columns and patterns.
 
 mod baselines;
 mod imports;
@@ -13,6 +13,7 @@ mod shapes;
 #[allow(dead_code)]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
+mod tables;
 mod writes;
 
 use std::time::Instant;
@@ -75,6 +76,11 @@ fn main() {
             let measured = imports::measure(&Sheet { shape, rows });
             columns.extend(measured.map(|(kind, figures)| (format!("{kind} {} {rows}", shape.name), figures)));
         }
+    }
+    if is_wanted("tables") {
+        let layouts = tables::layouts_of(&Sheet { shape: &SHAPES[0], rows: 300_000 });
+        columns.extend(layouts.into_iter().map(|(name, figures)| (name.into(), figures)));
+        columns.extend([2, 2000].map(|count| (format!("{count} tables"), tables::many_tables(count))));
     }
     if is_wanted("isolation") {
         let mut figures = Figures::default();

@@ -89,7 +89,7 @@ pub fn seeded(sheet: &Sheet, shards: usize) -> Rig {
 }
 
 /// The worker is stopped while the one transaction is made, so only its own work is timed.
-fn catch_up(rig: &mut Rig, transaction: &str) -> f64 {
+pub fn catch_up(rig: &mut Rig, transaction: &str) -> f64 {
     rig.daemons[0].signal(Signal::SIGSTOP);
     rig.db.run(transaction);
     rig.daemons[0].signal(Signal::SIGCONT);
@@ -174,7 +174,7 @@ fn outbox(rig: &mut Rig, sheet: &Sheet, figures: &mut Figures) {
     }
 }
 
-fn redis_figure(rig: &Rig, names: &[&str]) -> f64 {
+pub fn redis_figure(rig: &Rig, names: &[&str]) -> f64 {
     rig.nodes.iter().flat_map(|node| names.iter().map(|name| node.info(name).parse::<f64>().unwrap())).sum()
 }
 
