@@ -78,7 +78,7 @@ fn main() {
         }
     }
     if is_wanted("tables") {
-        let layouts = tables::layouts_of(&Sheet { shape: &SHAPES[0], rows: 300_000 });
+        let layouts = tables::layouts_of(&Sheet { shape: &SHAPES[0], rows: SHAPES[0].rows });
         columns.extend(layouts.into_iter().map(|(name, figures)| (name.into(), figures)));
         columns.extend([2, 2000].map(|count| (format!("{count} tables"), tables::many_tables(count))));
     }

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use crate::shapes::Sheet;
 use crate::support::{Rig, pause};
 use crate::writes::{catch_up, redis_figure, seeded};
-use crate::{Figures, seconds};
+use crate::{Figures, percentile, seconds};
 
+const RUNS: usize = 5;
 const SHARDS: usize = 4;
 const STATEMENTS: usize = 100;
 const EVENTS: usize = 4000;
@@ -53,9 +54,17 @@ fn layouts(sheet: &Sheet) -> Vec<Layout> {
     ]
 }
 
+/// Each figure is the median of several runs, in which the layouts take turns.
 pub fn layouts_of(sheet: &Sheet) -> Vec<(&'static str, Figures)> {
     let mut rig = seeded(sheet, 0);
-    layouts(sheet).iter().map(|layout| (layout.name, measure_layout(&mut rig, sheet, layout))).collect()
+    let layouts = layouts(sheet);
+    let run = |_| Vec::from_iter(layouts.iter().map(|layout| measure_layout(&mut rig, sheet, layout)));
+    let runs: Vec<_> = (0..RUNS).map(run).collect();
+    let medians = |place: usize| {
+        let median = |name| (name, percentile(runs.iter().map(|run| run[place].0[name]).collect(), 50));
+        Figures(runs[0][place].0.keys().copied().map(median).collect())
+    };
+    layouts.iter().enumerate().map(|(place, layout)| (layout.name, medians(place))).collect()
 }
 
 fn measure_layout(rig: &mut Rig, sheet: &Sheet, layout: &Layout) -> Figures {
@@ -90,6 +99,7 @@ fn measure_layout(rig: &mut Rig, sheet: &Sheet, layout: &Layout) -> Figures {
     figures.note("binlog inserts, µs/row", sheet.per_row(catch_up(rig, &fill)));
     rig.stop();
     rig.db.run(&for_each("DROP TABLE {table}".into()));
+    rig.db.run("DELETE FROM facetsync_tenants; DELETE FROM facetsync_checkpoints");
     rig.redis().run("FLUSHALL SYNC");
     figures
 }

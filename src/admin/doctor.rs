@@ -86,6 +86,10 @@ pub(crate) async fn require_ready(config: &Config, db: &Db, redis: &Redis) -> Re
     let mut stopped = Vec::new();
     for (place, index) in config.indexes.iter().enumerate() {
         let is_built = checkpoint.has_built(index);
+        // Loading thousands of tables takes seconds, and none of them could keep the worker from starting.
+        if is_built && TableSettings::new(db, config, place)?.is_pattern() {
+            continue;
+        }
         match TableSet::of_index(db, config, place).await.and_then(|set| require_followable(&set, is_built)) {
             Err(error) if is_built => stopped.push(error),
             outcome => outcome?,

@@ -7,9 +7,11 @@ mod charset;
 pub mod column;
 mod condition;
 pub mod db;
+mod definition;
 pub mod details;
 pub mod error;
 pub mod feed;
+mod finder;
 pub mod headers;
 #[cfg(feature = "cli")]
 pub mod insert;

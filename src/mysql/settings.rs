@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::db::Db;
-use super::table::is_column_pattern;
+use super::finder::is_column_pattern;
 use crate::config::{Config, IndexConfig, SourceKind};
 use crate::error::Result;
 use crate::model::document::FieldRules;

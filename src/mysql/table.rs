@@ -8,20 +8,18 @@ use jiff::tz::TimeZone;
 use super::cascade::{self, Cascade, Reach};
 use super::column::{Column, Kind, columns_of, is_table, place_of};
 use super::db::Db;
+use super::finder::Finder;
 use super::keys::Keys;
 use super::outbox::triggers::{self, Installed};
 use super::settings::TableSettings;
 use crate::config::SourceKind;
 use crate::error::{Error, Result};
-use crate::model::pattern::Pattern;
+use crate::model::Text;
 use crate::model::repair::Scope;
 use crate::model::row::{SINGLE_TENANT, Tenant};
 use crate::model::schema::{IdKind, IndexSchema};
 use crate::model::table_name::TableName;
 use crate::model::terms::FOREIGN_KEY_MARK;
-use crate::model::text::normalize;
-use crate::model::value::fold;
-use crate::model::{Text, fingerprint};
 
 /// Columns are named by their place in `columns`.
 #[derive(Debug)]
@@ -138,12 +136,10 @@ impl Table {
         if self.json.is_none() {
             return self.fields.retain(|(field, _)| !rules.is_excluded(field));
         }
-        rules.reserved = self.fields.iter().map(|(field, _)| field.clone()).collect();
         // `password*` must keep out the column that `*` has let in, although its field is `@password`.
-        let is_wanted = |field: &str| !(rules.reserves_all && rules.is_excluded(&field[1..]));
-        let unwanted: Vec<_> = rules.reserved.iter().filter(|field| !is_wanted(field)).cloned().collect();
-        rules.reserved.retain(|field| !unwanted.contains(field));
-        self.fields.retain(|(field, _)| rules.is_column(field) && rules.is_searchable(field));
+        self.fields.retain(|(field, _)| !(rules.reserves_all && rules.is_excluded(&field[1..])));
+        rules.reserved = self.fields.iter().map(|(field, _)| field.clone()).collect();
+        self.fields.retain(|(field, _)| rules.is_searchable(field));
     }
 
     fn list_cells(&mut self) {
@@ -196,40 +192,6 @@ impl Table {
         }
     }
 
-    fn find_definition(&self) -> String {
-        let columns: Vec<_> = self.used_places().map(|place| &self.columns[place]).collect();
-        let mut columns: Vec<_> = columns.iter().map(|column| (&column.name, &column.declared, &column.kind)).collect();
-        columns.sort_by_key(|(name, ..)| *name);
-        let cascades: Vec<_> = self.cascades.iter().map(Cascade::definition).collect();
-        let basics = fingerprint(&(columns, cascades, &self.triggers.fingerprint));
-        let zone = self.depends_on_zone().then_some(&self.settings.config.timezone);
-        // A document that is made of columns has them in their order.
-        let members: Vec<_> =
-            self.fields.iter().map(|(field, place)| (field, self.json_texts.contains(place))).collect();
-        match (zone, self.json) {
-            (None, Some(_)) => basics,
-            (_, Some(_)) => fingerprint(&(basics, zone)),
-            (_, None) => fingerprint(&(basics, zone, members)),
-        }
-    }
-
-    fn depends_on_zone(&self) -> bool {
-        let is_timestamp = |place: usize| self.columns[place].kind == Kind::Timestamp;
-        let orders_by_clock =
-            self.order.is_some_and(|place| self.columns[place].kind.is_time() && !is_timestamp(place));
-        let shows_timestamp = self.fields.iter().any(|(_, place)| is_timestamp(*place));
-        self.zone().iana_name() != TimeZone::UTC.iana_name() && (orders_by_clock || shows_timestamp)
-    }
-
-    fn find_fingerprint(&self) -> String {
-        if self.settings.source == SourceKind::Outbox {
-            return self.definition.clone();
-        }
-        let own: Vec<_> = self.used_places().map(|place| (place, &self.columns[place].name)).collect();
-        let of_ancestors: Vec<Vec<_>> = self.cascades.iter().map(|cascade| cascade.key_places().collect()).collect();
-        fingerprint(&(&self.definition, own, of_ancestors))
-    }
-
     /// Whether dropping or redefining the column of this name can change a record.
     pub fn depends_on(&self, name: &str) -> bool {
         let place = place_of(&self.columns, name);
@@ -272,72 +234,5 @@ impl Table {
 
     pub fn foreign_key_field(&self, column: usize) -> Text {
         format_compact!("{FOREIGN_KEY_MARK}{}", self.columns[column].name)
-    }
-}
-
-/// Whether an item of `columns` may stand for several.
-pub fn is_column_pattern(name: &str) -> bool {
-    name.contains(['*', '?'])
-}
-
-/// Finds the columns that the settings name.
-struct Finder<'a> {
-    table: &'a TableName,
-    columns: &'a [Column],
-}
-
-impl Finder<'_> {
-    fn find(&self, setting: &str, name: &str, wanted: &str, fits: fn(&Kind) -> bool) -> Result<usize> {
-        let table = self.table;
-        match place_of(self.columns, name) {
-            Some(place) if fits(&self.columns[place].kind) => Ok(place),
-            Some(place) => Err(Error::Setup(format!(
-                "{table}.`{name}` is {}, but `{setting}` must name {wanted} column",
-                self.columns[place].declared
-            ))),
-            None => {
-                let hint = if setting == "json_column" { ", or set it to false and list `columns`" } else { "" };
-                Err(Error::Setup(format!("the table {table} has no column `{name}`; check `{setting}`{hint}")))
-            }
-        }
-    }
-
-    fn find_if_set(
-        &self,
-        setting: &str,
-        name: &Option<String>,
-        wanted: &str,
-        fits: fn(&Kind) -> bool,
-    ) -> Result<Option<usize>> {
-        name.as_ref().map(|name| self.find(setting, name, wanted, fits)).transpose()
-    }
-
-    /// The columns that these names and patterns stand for, each once, with their fields.
-    fn fields(&self, names: &[&String], json: Option<usize>) -> Result<Vec<(Text, usize)>> {
-        let mut fields: Vec<(Text, usize)> = Vec::new();
-        for name in names {
-            let is_pattern = is_column_pattern(name) && place_of(self.columns, name).is_none();
-            let places = match is_pattern {
-                true => self.matching(&Pattern::new(name), json),
-                false => vec![self.find("columns", name, "", |_| true)?],
-            };
-            for place in places {
-                let own_name = &self.columns[place].name;
-                let field = match json {
-                    None => own_name.clone(),
-                    Some(_) => format!("@{}", if is_pattern { own_name } else { name }),
-                };
-                let field = Text::from(normalize(&field));
-                if fields.iter().all(|(known, _)| *known != field) {
-                    fields.push((field, place));
-                }
-            }
-        }
-        Ok(fields)
-    }
-
-    fn matching(&self, pattern: &Pattern, json: Option<usize>) -> Vec<usize> {
-        let fits = |name: &str| !name.is_empty() && pattern.matches(&fold(name));
-        (0..self.columns.len()).filter(|&place| Some(place) != json && fits(&self.columns[place].name)).collect()
     }
 }

@@ -160,6 +160,19 @@ pub async fn is_registered(redis: &Redis, keys: &IndexKeys, tenant: &Tenant) -> 
     Ok(count(redis.run(&with("SISMEMBER", keys.meta("tenants"), [tenant.escaped()])).await?) == 1)
 }
 
+/// Tells the leader of a tenant that has rows and is not registered.
+pub async fn report_stray(redis: &Redis, keys: &IndexKeys, tenant: &Tenant) -> Result<()> {
+    redis.run(&with("SADD", keys.meta("strays"), [tenant.escaped()])).await.map(drop)
+}
+
+pub async fn strays(redis: &Redis, keys: &IndexKeys) -> Result<Vec<Tenant>> {
+    Ok(sets::members(redis, keys.meta("strays")).await?.iter().map(|tenant| Tenant::from_escaped(tenant)).collect())
+}
+
+pub fn register_strays(keys: &IndexKeys, tenants: &[Tenant]) -> Vec<redis::Cmd> {
+    vec![register(keys, tenants), with("SREM", keys.meta("strays"), tenants.iter().map(Tenant::escaped))]
+}
+
 /// Those of the tenants that are not registered.
 pub async fn unregistered(redis: &Redis, keys: &IndexKeys, tenants: &[Tenant]) -> Result<Vec<Tenant>> {
     let question = with("SMISMEMBER", keys.meta("tenants"), tenants.iter().map(Tenant::escaped));
@@ -214,7 +227,8 @@ impl IndexMeta {
 
     /// Call it once the index has been closed, and its tenants and their headers are gone.
     pub async fn remove(mut self) -> Result<()> {
-        let others = ["tenants", "tickets", "obstacle", "in-use", "header-digests"].map(|leaf| self.keys.meta(leaf));
+        let others =
+            ["tenants", "strays", "tickets", "obstacle", "in-use", "header-digests"].map(|leaf| self.keys.meta(leaf));
         self.commit(vec![with("UNLINK", self.keys.meta("stamp"), others)]).await
     }
 

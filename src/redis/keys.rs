@@ -13,7 +13,7 @@ pub fn type_of(key: &str) -> &'static str {
     match leaf.split_once(':').map_or(leaf, |(kind, _)| kind) {
         "rows" | "columns" | "blocks" | "headers" | "header-digests" => "hash",
         "all" | "changes" | "page" | "in-use" => "zset",
-        "search" | "option" | "fields" | "link" | "link-option" | "links" | "tenants" => "set",
+        "search" | "option" | "fields" | "link" | "link-option" | "links" | "tenants" | "strays" => "set",
         _ => "string",
     }
 }

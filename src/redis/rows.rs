@@ -28,6 +28,17 @@ pub async fn stored(redis: &Redis, keys: &TenantKeys, schema: &IndexSchema, ids:
     Ok(assemble(ids.iter().cloned(), documents, sort_extras(replies, schema), schema))
 }
 
+/// Each row's [`Row::columns`]; empty for an id without a row. There must be at least one id.
+pub async fn columns(
+    redis: &Redis,
+    keys: &TenantKeys,
+    ids: impl ExactSizeIterator<Item = &Id>,
+) -> Result<Vec<Vec<u8>>> {
+    let count = ids.len();
+    let mut columns = items(redis.run(&with("HMGET", keys.columns(), ids)).await?);
+    Ok((0..count).map(|_| columns.next().and_then(bytes).unwrap_or_default()).collect())
+}
+
 /// What a reply shows of each row; nothing for an id without a row.
 pub async fn contents(
     redis: &Redis,

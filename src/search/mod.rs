@@ -38,7 +38,7 @@ use crate::redis::access::Access;
 use crate::redis::connection::Redis;
 use crate::redis::index_meta::Summary;
 use crate::redis::stamp::Stamp;
-use crate::redis::{headers, in_use, index_meta};
+use crate::redis::{headers, in_use, index_meta, rows};
 
 const WARM_UPS_AT_ONCE: usize = 4;
 
@@ -194,6 +194,20 @@ impl Searcher {
         self.open(redis, tenant, stamp, asked_at, needs).await
     }
 
+    /// A Cluster's shard may come back with a dump that has the rows of a tenant which the leader has forgotten since.
+    async fn is_stray(&self, redis: &Redis, tenant: &TenantRef) -> Result<bool> {
+        let keys = &self.access.keys[tenant.index];
+        if !redis.is_cluster() || index_meta::is_registered(redis, keys, &tenant.tenant).await? {
+            return Ok(false);
+        }
+        // A new tenant is registered after it gets its stamp, and before its first row is written.
+        let has_rows = rows::counts(redis, std::iter::once(self.access.tenant_keys(tenant))).await? != [0];
+        if !has_rows || index_meta::is_registered(redis, keys, &tenant.tenant).await? {
+            return Ok(false);
+        }
+        index_meta::report_stray(redis, keys, &tenant.tenant).await.map(|()| true)
+    }
+
     /// Tells a tenant without rows from one whose keys are lost or unfinished, which is an error.
     /// `stamp` was read after `asked_at`. The fields that a query `needs` are checked against the schema.
     async fn open(
@@ -215,7 +229,7 @@ impl Searcher {
             check_fields(needs.filter, needs.read.as_deref().unwrap_or_default(), &schema)?;
         }
         let Some(stamp) = stamp else { return Ok(Opened { state, pending: false, schema, source: None }) };
-        if !stamp.complete {
+        if !stamp.complete || self.is_stray(&redis, tenant).await? {
             return Err(Error::Incomplete);
         }
         let source = self.source(redis, tenant, schema.clone(), asked_at, stamp.version);

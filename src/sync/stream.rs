@@ -56,7 +56,7 @@ impl Stream {
                 if feed.has_new_grants {
                     reloader.note_new_grants(part).await?;
                 }
-                note_doubted_tables(index, number, part);
+                note_doubted_tables(index, part);
                 reloader.reload(part, Some(followed)).await?;
                 followed.wants_rows = index.state().backlog.has_room_for_rows();
             }
@@ -71,7 +71,7 @@ impl Stream {
             let mut feed = outbox.next(|| self.indexes.iter().map(|index| index.tables()).collect()).await?;
             let mut schemas = Vec::new();
             for (index, part) in self.indexes.iter().zip(&mut feed.indexes) {
-                note_doubted_tables(index, number, part);
+                note_doubted_tables(index, part);
                 self.reloader(index).reload(part, None).await?;
                 schemas.push(index.tables().map(|set| set.fingerprint()).unwrap_or_default());
             }
@@ -97,8 +97,8 @@ impl Stream {
 }
 
 /// Takes over the tables that the monitor has seen change.
-fn note_doubted_tables(index: &Index, number: FeedNumber, feed: &mut IndexFeed) {
-    for name in index.state().doubts.take(number) {
+fn note_doubted_tables(index: &Index, feed: &mut IndexFeed) {
+    for name in index.state().doubts.take() {
         feed.note_table_event(&name, TableEvent::Reopened);
     }
 }

@@ -4,6 +4,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use crate::support::model::ids;
+use crate::support::rig::path;
 use crate::support::{Rig, Setup, pause, sheets, until};
 
 #[test]
@@ -86,5 +87,26 @@ fn an_old_dump_does_not_bring_a_forgotten_tenant_back() {
     rig.db.run("DELETE FROM sheet_rows");
     until(20, || traces_of_seven(&mut rig) == 0);
     rig.nodes[0].restart();
+    rig.heals();
+}
+
+#[test]
+fn an_old_dump_of_one_shard_does_not_either() {
+    let mut rig = Setup { shards: 3, ..Setup::default() }.build();
+    rig.config["drift"] = json!({"empty_tenant_seconds": 1});
+    rig.db.insert(8, &sheets::few());
+    rig.start();
+    let owner = rig.nodes.iter().position(|node| !node.keys("fs:{sheet:8}:rows").is_empty()).unwrap();
+    assert!(rig.nodes[owner].keys("fs:state:*").is_empty());
+    rig.nodes[owner].run("SAVE");
+    rig.db.run("DELETE FROM sheet_rows");
+    until(20, || rig.nodes[owner].keys("fs:{sheet:8}*").is_empty());
+    rig.nodes[owner].restart();
+    assert!(!rig.nodes[owner].keys("fs:{sheet:8}:rows").is_empty());
+    until(60, || {
+        let (status, reply) = rig.attempt(&path(8, "query"), Some(&json!({}))).unwrap();
+        assert!(status == 503 || reply["total"] == 0, "{reply}");
+        status == 200
+    });
     rig.heals();
 }

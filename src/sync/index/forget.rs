@@ -6,12 +6,15 @@ use std::time::{Duration, Instant};
 
 use super::Round;
 use super::feeder::Feeder;
-use super::writer::Work;
+use super::writer::{Work, Writer};
 use crate::config::DriftConfig;
+use crate::coordination::checkpoint::delete_versions;
 use crate::error::Result;
 use crate::model::HashMap;
 use crate::model::row::Tenant;
+use crate::redis::commit::Commands;
 use crate::redis::rows;
+use crate::redis::stamp::Stamp;
 
 const TENANTS_AT_ONCE: usize = 1000;
 
@@ -55,5 +58,38 @@ impl Forgetter {
             feeder.writer.flush().await;
         }
         Ok(())
+    }
+}
+
+impl Writer {
+    pub(super) async fn forget(&mut self, candidates: Vec<(Tenant, u64)>) -> Result<()> {
+        self.claim(candidates.iter().map(|(tenant, _)| tenant)).await?;
+        let is_unchanged = |(tenant, version): &(Tenant, u64)| {
+            self.pipeline.stamps.get(tenant).is_some_and(|stamp| stamp.version == *version && !stamp.is_pending)
+        };
+        let tenants: Vec<_> = candidates.into_iter().filter(is_unchanged).map(|(tenant, _)| tenant).collect();
+        if tenants.is_empty() {
+            return Ok(());
+        }
+        self.claimer.unregister(&tenants).await;
+        let drop_keys = |writer: &mut Self, tenant: &Tenant, commands: &mut Commands| {
+            writer.pages.cache.drop_all(tenant, commands);
+            commands.drop_stamp(&writer.index.keys.tenant(tenant));
+        };
+        self.change_stamps(tenants.clone(), drop_keys, |stamp| stamp).await;
+        self.pipeline.drain().await;
+        for tenant in &tenants {
+            self.pipeline.stamps.remove(tenant);
+        }
+        delete_versions(&self.claimer.lease, &self.index.keys.name, &tenants).await
+    }
+
+    /// A new tenant may have been forgotten, and a reader may still have its rows of some version from before that.
+    pub(super) async fn pass_forgotten_versions(&mut self, new_tenants: Vec<Tenant>) {
+        let forgotten = self.index.tenants().forgotten_version;
+        let pass = |stamp: Stamp| Stamp { version: stamp.version.max(forgotten), ..stamp }.next();
+        if forgotten > 0 {
+            self.change_stamps(new_tenants, |_, _, _| {}, pass).await;
+        }
     }
 }

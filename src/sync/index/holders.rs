@@ -6,20 +6,22 @@
 
 use std::sync::Arc;
 
+use futures_util::future::try_join_all;
 use indexmap::IndexMap;
 use tokio::sync::oneshot;
 
 use super::feeder::Feeder;
-use super::writer::Work;
+use super::writer::{Work, Writer};
 use crate::error::Result;
 use crate::model::batch::Batch;
 use crate::model::change::Change;
-use crate::model::row::{Record, RowKey, Tenant};
+use crate::model::row::{Content, HOLDER, Id, Record, RowKey, Tenant};
 use crate::model::{HashMap, Text};
 use crate::mysql::db::Db;
 use crate::mysql::select::{reread, reread_from};
 use crate::mysql::table::Table;
 use crate::mysql::table_set::TableSet;
+use crate::redis::rows;
 use crate::sync::wait_for_cancel;
 
 /// Rows to read again. Reading them gives a later state than any change.
@@ -93,5 +95,39 @@ async fn find_holders(feeder: &Feeder, keys: Vec<RowKey>) -> Vec<Vec<Text>> {
     match holders.await {
         Ok(holders) => holders,
         Err(_) => wait_for_cancel().await,
+    }
+}
+
+impl Writer {
+    /// A row's holder is in its copy, or in the note on it.
+    pub(super) async fn holders_of(&mut self, keys: &[RowKey]) -> Result<Vec<Vec<Text>>> {
+        let mut entries: HashMap<&Tenant, Vec<(usize, Id)>> = HashMap::default();
+        for (place, key) in keys.iter().enumerate() {
+            entries.entry(&key.tenant).or_default().push((place, key.id.clone()));
+            entries.entry(&Tenant::SkippedRows).or_default().push((place, key.note_id()));
+        }
+        self.claim(entries.keys().copied()).await?;
+        entries.retain(|tenant, _| self.pipeline.stamps.contains_key(*tenant));
+        let reads: Vec<_> = entries.iter().map(|(tenant, entries)| self.holders_in(tenant, entries)).collect();
+
+        let mut holders = vec![Vec::new(); keys.len()];
+        for (place, label) in try_join_all(reads).await?.into_iter().flatten() {
+            holders[place].push(label);
+        }
+        Ok(holders)
+    }
+
+    /// Takes ids with some numbers, and gives each holder with its id's number.
+    async fn holders_in(&self, tenant: &Tenant, entries: &[(usize, Id)]) -> Result<Vec<(usize, Text)>> {
+        let keys = self.index.keys.tenant(tenant);
+        let stored = rows::columns(&self.claimer.redis, &keys, entries.iter().map(|(_, id)| id)).await?;
+        let upcoming = self.pipeline.upcoming(tenant);
+        let mut holders = Vec::new();
+        for ((place, id), stored) in entries.iter().zip(stored) {
+            let columns = upcoming(id).map_or(stored, |row| row.map(|row| row.columns.clone()).unwrap_or_default());
+            let labels = Content::read_columns(&columns).into_iter().filter(|(field, _)| field == HOLDER);
+            holders.extend(labels.map(|(_, label)| (*place, label)));
+        }
+        Ok(holders)
     }
 }

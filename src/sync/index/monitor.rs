@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::headers::HeaderFollower;
+use super::publisher::ToPublisher;
 use super::sample::Sampler;
 use super::{Index, Round, load_tables};
 use crate::config::SourceKind;
@@ -15,6 +16,7 @@ use crate::mysql::db::Db;
 use crate::mysql::survey::Survey;
 use crate::mysql::table_set::TableSet;
 use crate::redis::connection::Redis;
+use crate::redis::index_meta;
 use crate::redis::stamp::Stamp;
 use crate::sync::heartbeat::HEARTBEAT;
 
@@ -30,6 +32,7 @@ pub struct Monitor {
     index: Arc<Index>,
     db: Db,
     redis: Redis,
+    publisher: ToPublisher,
     headers: HeaderFollower,
     stamp_round: Round,
     sample_round: Round,
@@ -40,12 +43,13 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(index: Arc<Index>, db: Db, redis: Redis, headers: HeaderFollower) -> Self {
+    pub fn new(index: Arc<Index>, db: Db, redis: Redis, publisher: ToPublisher) -> Self {
         Self {
+            headers: HeaderFollower::new(index.keys.clone(), publisher.clone()),
             index,
             db,
             redis,
-            headers,
+            publisher,
             stamp_round: Round::default(),
             sample_round: Round::default(),
             survey: None,
@@ -76,6 +80,7 @@ impl Monitor {
         // On one server, the index's own stamp shows any loss. A Cluster's shards fail one by one.
         if self.redis.is_cluster() {
             self.check_stamps(is_thorough).await?;
+            self.adopt_strays().await?;
         }
         // The binlog tells of every change to a table, unless somebody has kept that out of it.
         let is_outbox = self.index.settings.source == SourceKind::Outbox;
@@ -123,28 +128,40 @@ impl Monitor {
 
     async fn check_rows(&mut self, is_thorough: bool) -> Result<()> {
         let Some(set) = self.index.tables() else { return Ok(()) };
-        if let Some(scope) = set.without_triggers().map(|table| table.scope()).reduce(Scope::union) {
-            if is_thorough || self.repaired_at.elapsed() >= BLIND_REPAIRS {
-                self.index.schedule_repair(PendingRepair { scope, cause: Cause::Triggers });
-                self.repaired_at = Instant::now();
-            }
-        } else if !self.is_under_repair()
-            && let Some(scope) = self.differing_sample(&set).await?
-            && !self.is_under_repair()
-        {
+        let blind = set.without_triggers().map(|table| table.scope()).reduce(Scope::union);
+        if let Some(scope) = blind.clone().filter(|_| is_thorough || self.repaired_at.elapsed() >= BLIND_REPAIRS) {
+            self.index.schedule_repair(PendingRepair { scope, cause: Cause::Triggers });
+            self.repaired_at = Instant::now();
+        }
+        let should_be_right = |mut tenants: Vec<Tenant>| {
+            let under_repair = self.index.state().repairs.pending().map(|repair| repair.scope);
+            tenants.retain(|tenant| !under_repair.iter().chain(&blind).any(|scope| scope.contains(tenant)));
+            tenants
+        };
+        let tenants = self.index.tenants().next_in_circle(&mut self.sample_round, TENANTS_PER_SAMPLE);
+        let sampler = Sampler { db: &self.db, redis: &self.redis, keys: &self.index.keys, set: &set };
+        let damaged = should_be_right(sampler.find_damage(should_be_right(tenants)).await?);
+        if !damaged.is_empty() {
+            let scope = if set.settings.config.tenant_from_name { Scope::of(damaged) } else { Scope::All };
             self.index.schedule_repair(PendingRepair { scope, cause: Cause::Drift });
         }
         Ok(())
     }
 
-    fn is_under_repair(&self) -> bool {
-        self.index.state().repairs.pending().is_some()
-    }
-
-    /// A table of a pattern may be emptied alone, so every tenant gets its turn.
-    async fn differing_sample(&mut self, set: &TableSet) -> Result<Option<Scope>> {
-        let tenants = self.index.tenants().next_in_circle(&mut self.sample_round, TENANTS_PER_SAMPLE);
-        Sampler { db: &self.db, redis: &self.redis, keys: &self.index.keys, set }.find_damage(tenants).await
+    /// Repairs the forgotten tenants that readers have met, which a shard with an old dump has brought back.
+    async fn adopt_strays(&self) -> Result<()> {
+        let keys = &self.index.keys;
+        let strays = index_meta::strays(&self.redis, keys).await?;
+        if strays.is_empty() {
+            return Ok(());
+        }
+        for tenant in &strays {
+            self.index.tenants().note_version(tenant, 0);
+            self.index.tenants().note_lost(tenant);
+        }
+        self.publisher.commit(index_meta::register_strays(keys, &strays)).await;
+        self.index.schedule_repair(PendingRepair::of_tenants(strays, Cause::RedisLoss));
+        Ok(())
     }
 }
 

@@ -3,7 +3,6 @@
 use futures_util::future::try_join_all;
 
 use crate::error::Result;
-use crate::model::repair::Scope;
 use crate::model::row::{Expected, HOLDER, Id, Record, Row, RowKey, Tenant};
 use crate::model::{HashMap, Text};
 use crate::mysql::db::Db;
@@ -33,8 +32,8 @@ struct Sampled {
 }
 
 impl Sampler<'_> {
-    /// What to repair, if a row of one of these tenants differs.
-    pub async fn find_damage(&self, tenants: Vec<Tenant>) -> Result<Option<Scope>> {
+    /// Those of the tenants that have a row which differs.
+    pub async fn find_damage(&self, tenants: Vec<Tenant>) -> Result<Vec<Tenant>> {
         let picks = try_join_all(tenants.into_iter().map(|tenant| self.pick(tenant)).collect::<Vec<_>>()).await?;
         let sample: Vec<_> = picks.into_iter().flatten().collect();
         let mut damaged = Vec::new();
@@ -45,8 +44,7 @@ impl Sampler<'_> {
             damaged.extend(self.differing(read, &Expected::of(&records)).await?);
             rest = unread;
         }
-        let scope = if self.set.settings.config.tenant_from_name { Scope::of(damaged.clone()) } else { Scope::All };
-        Ok((!damaged.is_empty()).then_some(scope))
+        Ok(damaged)
     }
 
     async fn pick(&self, tenant: Tenant) -> Result<Vec<Sampled>> {

@@ -121,7 +121,7 @@ impl IndexState {
 
     /// Returns whether the repairer has new work.
     pub fn accept(&mut self, number: FeedNumber, feed: IndexFeed, is_open: bool) -> bool {
-        self.doubts.accepted = number;
+        self.doubts.note_feed(number, !feed.cascades.is_empty());
         if self.tables.is_none() {
             return false;
         }

@@ -9,7 +9,6 @@ use super::claims::Claimer;
 use super::committer::Committer;
 use super::feeder::Feeder;
 use super::forget::Forgetter;
-use super::headers::HeaderFollower;
 use super::monitor::Monitor;
 use super::pipeline::Pipeline;
 use super::publisher::{Publisher, ToPublisher};
@@ -70,8 +69,7 @@ impl Supervisor {
             last_error: self.last_error.clone(),
         };
         let to_publisher = ToPublisher(to_publisher);
-        let headers = HeaderFollower::new(index.keys.clone(), to_publisher.clone());
-        let monitor = Monitor::new(index.clone(), self.db.clone(), reads.clone(), headers);
+        let monitor = Monitor::new(index.clone(), self.db.clone(), reads.clone(), to_publisher.clone());
         let mut lasting = JoinSet::new();
         lasting.spawn(publisher.run(work_to_publish));
         lasting.spawn(monitor.run());

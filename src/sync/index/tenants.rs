@@ -118,10 +118,15 @@ impl Tenants {
         (start < end).then(|| (start..end).map(|place| self.at(place).0.clone()).collect())
     }
 
-    /// Like [`Self::next`], but it starts over at the end.
+    /// Like [`Self::next`], but it goes on from the start once it has come to the end.
     pub fn next_in_circle(&self, round: &mut Round, count: usize) -> Vec<Tenant> {
-        round.remaining.take_if(|remaining| *remaining == 0);
-        self.next(round, count).unwrap_or_default()
+        let count = count.min(self.len());
+        let mut tenants = self.next(round, count).unwrap_or_default();
+        if tenants.len() < count {
+            *round = Round::default();
+            tenants.extend(self.next(round, count - tenants.len()).unwrap_or_default());
+        }
+        tenants
     }
 
     fn at(&self, place: usize) -> (&Tenant, u64) {

@@ -13,13 +13,12 @@ use super::pages::CachedPages;
 use super::pipeline::{AfterCommit, Pipeline, Sealed};
 use super::{Index, IndexState};
 use crate::config::PagesConfig;
-use crate::coordination::checkpoint::delete_versions;
 use crate::error::Result;
+use crate::model::Text;
 use crate::model::batch::{Batch, Round, phases, rounds};
 use crate::model::diff::{Delta, Diff, Memberships};
-use crate::model::row::{HOLDER, Id, Row, RowKey, Tenant};
+use crate::model::row::{Id, Row, RowKey, Tenant};
 use crate::model::schema::IndexSchema;
-use crate::model::{HashMap, Text};
 use crate::page_cache::{Message, PageCache, Pause};
 use crate::redis::commit::Commands;
 use crate::redis::rows;
@@ -89,11 +88,11 @@ impl ToWriter {
 }
 
 pub struct Writer {
-    index: Arc<Index>,
+    pub(super) index: Arc<Index>,
     schema: Arc<IndexSchema>,
-    claimer: Claimer,
-    pipeline: Pipeline,
-    pages: CachedPages,
+    pub(super) claimer: Claimer,
+    pub(super) pipeline: Pipeline,
+    pub(super) pages: CachedPages,
     work: Receiver<Work>,
     /// Rows with values of their own take more commands for their weight, so this follows the last round.
     round_weight: usize,
@@ -179,7 +178,7 @@ impl Writer {
     }
 
     /// Afterwards a tenant has a stamp in the pipeline exactly if the index has it.
-    async fn claim<'a>(&mut self, tenants: impl IntoIterator<Item = &'a Tenant>) -> Result<()> {
+    pub(super) async fn claim<'a>(&mut self, tenants: impl IntoIterator<Item = &'a Tenant>) -> Result<()> {
         let mut unclaimed = self.unclaimed(tenants);
         unclaimed.retain(|tenant| self.index.tenants().contains(tenant));
         if !unclaimed.is_empty() {
@@ -191,16 +190,7 @@ impl Writer {
     async fn register<'a>(&mut self, tenants: impl IntoIterator<Item = &'a Tenant>, bringer: Bringer) -> Result<()> {
         let new = self.unclaimed(tenants);
         self.pipeline.stamps.extend(self.claimer.register(new.clone(), bringer).await?);
-        // One may have been forgotten, and a reader may still have its rows of some version from before that.
-        let forgotten = self.index.tenants().forgotten_version;
-        if forgotten > 0 {
-            self.change_stamps(
-                new,
-                |_, _, _| {},
-                |stamp| Stamp { version: stamp.version.max(forgotten), ..stamp }.next(),
-            )
-            .await;
-        }
+        self.pass_forgotten_versions(new).await;
         Ok(())
     }
 
@@ -265,52 +255,6 @@ impl Writer {
         let copies = rows::copies(&self.claimer.redis, &self.index.keys.tenant(tenant), &self.schema, &unknown).await?;
         let mut copies = copies.into_iter().map(|copy| copy.map(Arc::new));
         Ok(upcoming.into_iter().map(|row| row.or_else(|| copies.next()).flatten()).collect())
-    }
-
-    /// A row's holder is in its copy, or in the note on it.
-    async fn holders_of(&mut self, keys: &[RowKey]) -> Result<Vec<Vec<Text>>> {
-        let mut entries: HashMap<&Tenant, (Vec<usize>, Vec<Id>)> = HashMap::default();
-        for (place, key) in keys.iter().enumerate() {
-            for (tenant, id) in [(&key.tenant, key.id.clone()), (&Tenant::SkippedRows, key.note_id())] {
-                let (places, ids) = entries.entry(tenant).or_default();
-                places.push(place);
-                ids.push(id);
-            }
-        }
-        self.claim(entries.keys().copied()).await?;
-        entries.retain(|tenant, _| self.pipeline.stamps.contains_key(*tenant));
-        let reads = entries.iter().map(|(tenant, (_, ids))| self.current(tenant, ids.clone()));
-        let copies = try_join_all(reads.collect::<Vec<_>>()).await?;
-
-        let mut holders = vec![Vec::new(); keys.len()];
-        for ((places, _), copies) in entries.values().zip(copies) {
-            for (&place, copy) in places.iter().zip(copies) {
-                holders[place].extend(copy.iter().flat_map(|row| row.terms.values(HOLDER)).map(Text::from));
-            }
-        }
-        Ok(holders)
-    }
-
-    async fn forget(&mut self, candidates: Vec<(Tenant, u64)>) -> Result<()> {
-        self.claim(candidates.iter().map(|(tenant, _)| tenant)).await?;
-        let is_unchanged = |(tenant, version): &(Tenant, u64)| {
-            self.pipeline.stamps.get(tenant).is_some_and(|stamp| stamp.version == *version && !stamp.is_pending)
-        };
-        let tenants: Vec<_> = candidates.into_iter().filter(is_unchanged).map(|(tenant, _)| tenant).collect();
-        if tenants.is_empty() {
-            return Ok(());
-        }
-        self.claimer.unregister(&tenants).await;
-        let drop_keys = |writer: &mut Self, tenant: &Tenant, commands: &mut Commands| {
-            writer.pages.cache.drop_all(tenant, commands);
-            commands.drop_stamp(&writer.index.keys.tenant(tenant));
-        };
-        self.change_stamps(tenants.clone(), drop_keys, |stamp| stamp).await;
-        self.pipeline.drain().await;
-        for tenant in &tenants {
-            self.pipeline.stamps.remove(tenant);
-        }
-        delete_versions(&self.claimer.lease, &self.index.keys.name, &tenants).await
     }
 
     /// A tenant whose first rows are still queued gets its stamp now, to carry the mark.
@@ -386,7 +330,7 @@ impl Writer {
     }
 
     /// One commit for each tenant, with the commands that `fill` adds.
-    async fn change_stamps(
+    pub(super) async fn change_stamps(
         &mut self,
         tenants: Vec<Tenant>,
         fill: impl Fn(&mut Self, &Tenant, &mut Commands),
