@@ -91,7 +91,7 @@ async fn poll(access: &Access, index: usize, tenant: Option<&str>, ticket: &mut 
     if meta.settings != config.indexes[index].fingerprint() {
         return Ok(Some(format!("the worker has other settings for the index {name:?}; restart it with these")));
     }
-    let tenant = tenant.map(|name| meta.index_schema.tenant_named(name));
+    let tenant = tenant.map(|name| meta.schemas.usual.tenant_named(name));
     if meta.built && ticket.is_some() && has_reached(access, keys, &leader, tenant.as_ref(), mine).await? {
         return Ok(None);
     }

@@ -128,8 +128,8 @@ impl Columns {
         if window.order == ValueOrder::Count {
             counts.sort_by_key(|count| Reverse(count.rows));
         }
-        let spell = |value: &Text| self.schema.type_of(field).spell(value, &self.schema.values);
-        let chosen = filter.chosen_values(field).filter_map(|value| dictionary.find(&spell(value)));
+        let spellings = |value: &Text| self.schema.type_of(field).spellings(value, &self.schema.values);
+        let chosen = filter.chosen_values(field).flat_map(spellings).filter_map(|value| dictionary.find(&value));
         let listed = listed(&counts, window, chosen.map(|code| order.place_of(code as usize) as u32).collect());
         let codes: Vec<_> = listed.iter().map(|count| order.item_at(count.place as usize)).collect();
         for (count, stats) in listed.iter().zip(self.stats_by_group(summed_fields, rows, column, &codes, budget)?) {

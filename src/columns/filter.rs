@@ -103,8 +103,8 @@ impl Columns {
         };
         let rules = &self.schema.values;
         budget.spend(KEY_WORK * values.len())?;
-        let spelled = Test::AnyOf(values.iter().map(|value| column_type.spell(value, rules)).collect());
-        let mut found = self.passing(column, rows, &spelled, budget)?;
+        let spellings = Test::AnyOf(values.iter().flat_map(|value| column_type.spellings(value, rules)).collect());
+        let mut found = self.passing(column, rows, &spellings, budget)?;
         for period in values.iter().filter_map(|value| column_type.period(value, rules)) {
             found.union_with(&self.passing(column, rows, &Test::Within(period), budget)?);
         }

@@ -37,6 +37,19 @@ impl ColumnType {
         spelled.unwrap_or_else(|| value.into())
     }
 
+    /// It includes the value as it is, since the column may have another type in one of the tenant's tables.
+    pub fn spellings(self, value: &str, rules: &ValueRules) -> [Text; 2] {
+        [self.spell(value, rules), value.into()]
+    }
+
+    /// The type that reads the conditions on a column which has these two types in a tenant's tables.
+    pub fn combined_with(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Text, _) | (Self::Date, Self::DateTime) => other,
+            _ => self,
+        }
+    }
+
     /// The bounds of a value that names a longer period than the column's values do, such as a day in a DATETIME.
     pub fn period(self, value: &str, rules: &ValueRules) -> Option<Vec<Bound>> {
         let names_one_value = match self {

@@ -11,6 +11,7 @@ pub mod position;
 pub mod repair;
 pub mod row;
 pub mod schema;
+pub mod schemas;
 pub mod sketch;
 pub mod table_name;
 pub mod terms;

@@ -181,14 +181,15 @@ impl IndexSchema {
             }
         }
         for (field, &other_type) in &other.column_types {
-            narrow(self.column_types.entry(field.clone()).or_insert(other_type), other_type);
+            let own_type = self.column_types.entry(field.clone()).or_insert(other_type);
+            *own_type = own_type.combined_with(other_type);
         }
         self.id_types.iter_mut().zip(&other.id_types).for_each(|(own, &other)| narrow(own, other));
         narrow(&mut self.tenant_type, other.tenant_type);
     }
 }
 
-/// Where tables disagree on a type, conditions go by the text.
+/// Where tables disagree on the type of a key, it is taken as it is spelled.
 fn narrow(own: &mut ColumnType, other: ColumnType) {
     if *own != other {
         *own = ColumnType::Text;

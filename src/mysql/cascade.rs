@@ -164,8 +164,11 @@ fn reach(table: &Table, path: &[ForeignKey], ancestor_columns: &[Column]) -> Rea
 }
 
 async fn readable_columns(db: &Db, name: &TableName) -> Result<Vec<Column>> {
-    let unreadable =
-        || Error::Setup(format!("{name} cascades into an indexed table, but cannot be read; GRANT SELECT on it"));
+    let unreadable = || {
+        Error::Setup(format!(
+            "{name} cascades into an indexed table, but cannot be read; create it, or GRANT SELECT on it"
+        ))
+    };
     Some(columns_of(db, name).await?).filter(|columns| !columns.is_empty()).ok_or_else(unreadable)
 }
 

@@ -52,7 +52,8 @@ impl Column {
             },
             kind if kind.is_time() => {
                 let is_real = value.parse::<DateTime>().is_ok() || value.starts_with(ZERO_DATE);
-                (is_real && has_only(b"-: .")).then(|| format!("'{value}'"))
+                let can_be_stored = is_real || *kind != Kind::Timestamp && is_lenient_date(value);
+                (can_be_stored && has_only(b"-: .")).then(|| format!("'{value}'"))
             }
             // Comparing with text that the column's character set lacks would be an error rather than false.
             Kind::Text { charset, collation } if charset != "utf8mb4" && !value.is_ascii() => {
@@ -98,7 +99,8 @@ impl Column {
                 let text = format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{micros:06}");
                 self.spell(text.as_bytes())
             }
-            (&Kind::Time(digits), &Value::Time(false, days, hours, minutes, seconds, micros)) => {
+            // The driver garbles a negative TIME(1) or TIME(2), which then shows over a million microseconds.
+            (&Kind::Time(digits), &Value::Time(false, days, hours, minutes, seconds, micros @ ..1_000_000)) => {
                 let hours = 24 * days + u32::from(hours);
                 let text = format!("{hours:02}:{minutes:02}:{seconds:02}.{micros:06}");
                 text[..text.len() - 6 + digits].trim_end_matches('.').into()
@@ -161,6 +163,14 @@ impl Column {
         let is_plain = value.bytes().all(|byte| byte.is_ascii_graphic());
         (self.kind.is_key() && is_plain).then(|| value.to_ascii_lowercase().into())
     }
+}
+
+/// Under some SQL modes, MySQL stores any month up to 12 with any day up to 31, and 0 for either.
+fn is_lenient_date(value: &str) -> bool {
+    let number = |digits| value.get(digits).and_then(|digits: &str| digits.parse::<u8>().ok());
+    let in_january = || format!("{}01-01{}", value.get(..5)?, value.get(10..)?).parse::<DateTime>().ok();
+    matches!((number(5..7), value.get(7..8), number(8..10)), (Some(..=12), Some("-"), Some(..=31)))
+        && in_january().is_some()
 }
 
 /// Whether the value of a soft-delete column says that its row is deleted.

@@ -3,6 +3,7 @@
 use super::column::{Column, Kind};
 use super::db::identifier;
 use super::table::Table;
+use crate::error::{Error, Result};
 use crate::model::row::{RowKey, Tenant};
 use crate::model::schema::split_id;
 use crate::model::{HashMap, Text};
@@ -57,10 +58,17 @@ pub fn is_among_tuples(table: &Table, places: &[usize], tuples: &[Tuple]) -> Str
 }
 
 /// Holds for the rows that follow the tuple in the order of these columns.
-pub fn is_after(table: &Table, places: &[usize], tuple: &Tuple) -> String {
+pub fn is_after(table: &Table, places: &[usize], tuple: &Tuple) -> Result<String> {
+    // No row would follow such a key, and a walk would take that for the end.
+    if places.iter().zip(tuple).any(|(&place, value)| table.columns[place].literal(value).is_none()) {
+        return Err(Error::Setup(format!(
+            "{} has the key {tuple:?}, which its columns' types do not allow",
+            table.name
+        )));
+    }
     let differs_first_at =
         |nth: usize| all_equal(table, &places[..nth], tuple) + &compares(&table.columns[places[nth]], ">", &tuple[nth]);
-    any_of((0..places.len()).map(differs_first_at).collect())
+    Ok(any_of((0..places.len()).map(differs_first_at).collect()))
 }
 
 /// Each comparison is followed by `AND`.

@@ -15,18 +15,20 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::model::HashMap;
 use crate::model::table_name::TableName;
-use crate::mysql::error::{MySqlError, mysql_code};
+use crate::mysql::error::{MySqlError, is_lock_timeout, mysql_code};
 
 pub const WORKER_TABLES: [&str; 5] =
     ["facetsync_leases", "facetsync_checkpoints", "facetsync_tenants", "facetsync_requests", "facetsync_outbox"];
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
+const LOCK_WAIT_SECONDS: u32 = 30;
 const CONNECTIONS: u32 = 8;
 /// Every session variable that our statements rely on, since the server's defaults may be anything.
 const SESSION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ WRITE; \
-    SET autocommit = 1, completion_type = 'NO_CHAIN', sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
+    SET autocommit = 1, completion_type = 'NO_CHAIN', \
+    sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION,ALLOW_INVALID_DATES', \
     sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_safe_updates = 0, sql_auto_is_null = 0, \
-    sql_quote_show_create = 1, wait_timeout = 3600, lock_wait_timeout = 30";
+    sql_quote_show_create = 1, wait_timeout = 3600";
 
 #[derive(Clone)]
 pub struct Db {
@@ -106,7 +108,15 @@ impl Db {
 
     /// `SHOW CREATE TABLE` needs no more than SELECT on the table, which is not so for all of `information_schema`.
     pub async fn create_statement(&self, name: &TableName) -> Result<String> {
-        Ok(self.select_one(format!("SHOW CREATE TABLE {name}")).await?.text(1))
+        // The stream asks this, and every index waits with it.
+        let sql =
+            format!("SET lock_wait_timeout = 2; SHOW CREATE TABLE {name}; SET lock_wait_timeout = {LOCK_WAIT_SECONDS}");
+        match self.select_one(sql).await {
+            Err(error) if is_lock_timeout(&error) => {
+                Err(Error::Setup(format!("{name} is locked, as during a restore")))
+            }
+            row => Ok(row?.text(1)),
+        }
     }
 
     pub fn schema(&self) -> &str {
@@ -193,7 +203,8 @@ fn open_pool(url: &MySqlUrl, is_mariadb: bool, connections: u32) -> MySqlPool {
             Box::pin(async move { Ok(about.idle_for < Duration::from_secs(3) || connection.ping().await.is_ok()) })
         })
         .after_connect(move |connection, _| {
-            let settings = AssertSqlSafe(format!("{SESSION}, {time_limit} = 0"));
+            let settings =
+                AssertSqlSafe(format!("{SESSION}, lock_wait_timeout = {LOCK_WAIT_SECONDS}, {time_limit} = 0"));
             Box::pin(async move { connection.execute(sqlx::raw_sql(settings)).await.map(drop) })
         })
         .connect_lazy_with(url.for_queries())

@@ -37,6 +37,11 @@ pub fn is_missing_table(error: &Error) -> bool {
     matches!(error, Error::MySql(MySqlError(error)) if matches!(mysql_code(error), Some(NO_SUCH_DATABASE | NO_SUCH_TABLE)))
 }
 
+pub fn is_lock_timeout(error: &Error) -> bool {
+    const LOCK_WAIT_TIMEOUT: u16 = 1205;
+    matches!(error, Error::MySql(MySqlError(error)) if mysql_code(error) == Some(LOCK_WAIT_TIMEOUT))
+}
+
 fn remedy(error: &sqlx::Error) -> &'static str {
     match (mysql_code(error), error) {
         (Some(1045), _) => "; check the user and password in mysql.url",

@@ -143,7 +143,8 @@ pub async fn reread_from<'a>(
         let mut found: HashMap<RowKey, Vec<Record>> = HashMap::default();
         for (table, own_keys) in by_table(keys, &tables_of) {
             let rest = format!("WHERE {}", has_key(table, &own_keys));
-            let rows = SelectedRows::select(db, table, &rest, keys.len(), &set.batch_size).await?;
+            let read = SelectedRows::select(db, table, &rest, keys.len(), &set.batch_size).await;
+            let Some(rows) = set.unless_gone(table, read)? else { continue };
             if rows.is_cut_short {
                 continue 'batch;
             }

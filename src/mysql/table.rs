@@ -209,6 +209,11 @@ impl Table {
         self.ids.iter().copied().chain(tenant).map(|place| &self.columns[place])
     }
 
+    /// The tables that cascade into it. One may come twice.
+    pub fn ancestors(&self) -> impl Iterator<Item = &TableName> {
+        self.cascades.iter().map(|cascade| &cascade.last().parent)
+    }
+
     /// Whose rows it holds, if no column says so.
     pub fn only_tenant(&self) -> Option<Tenant> {
         let named = self.settings.tenant_of(&self.name);

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 
 use super::db::Db;
-use super::error::is_refusal;
+use super::error::{is_missing_table, is_refusal};
 use super::select::BatchSize;
 use super::settings::TableSettings;
 use super::survey::Survey;
@@ -16,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::model::repair::{Scope, TableTrouble};
 use crate::model::row::Tenant;
 use crate::model::schema::IndexSchema;
+use crate::model::schemas::Schemas;
 use crate::model::table_name::TableName;
 use crate::model::{Text, fingerprint};
 
@@ -30,8 +32,10 @@ pub struct TableSet {
     /// The tables of a pattern that cannot be indexed, each with the reason. They count as empty.
     refused: BTreeMap<TableName, String>,
     /// The fingerprint of each table's schema, with the tables that have it.
-    schemas: BTreeMap<String, BTreeSet<Text>>,
+    by_schema: BTreeMap<String, BTreeSet<Text>>,
+    /// It takes in all the tables.
     pub schema: IndexSchema,
+    pub schemas: Schemas,
     /// Of the tables' definitions, and of their fingerprints.
     definition_sum: u64,
     fingerprint_sum: u64,
@@ -40,6 +44,8 @@ pub struct TableSet {
     /// A pattern's tables just before the set was first loaded.
     pub survey: Arc<Survey>,
     pub batch_size: Arc<BatchSize>,
+    /// The tables that a read has found gone. Later sets share it.
+    missed: Arc<Mutex<BTreeSet<TableName>>>,
 }
 
 impl TableSet {
@@ -52,8 +58,8 @@ impl TableSet {
             set.merge_schemas();
             return Ok(set);
         }
-        set.survey = Arc::new(Survey::take(db, settings).await?);
-        set.reloaded(db, set.survey.names().cloned().collect()).await
+        set.survey = Arc::new(Survey::take(db, settings, &BTreeSet::new()).await?);
+        set.reloaded(db, set.survey.names()).await
     }
 
     /// Loads those of the index at this place in the configuration.
@@ -67,18 +73,20 @@ impl TableSet {
             settings,
             tables: BTreeMap::new(),
             refused: BTreeMap::new(),
-            schemas: BTreeMap::new(),
+            by_schema: BTreeMap::new(),
+            schemas: Schemas::default(),
             definition_sum: 0,
             fingerprint_sum: 0,
             without_triggers: BTreeSet::new(),
             estimated_rows: 0,
             survey: Arc::default(),
             batch_size: Arc::default(),
+            missed: Arc::default(),
         }
     }
 
     /// The same pattern's set, with these tables as they are now.
-    pub async fn reloaded(&self, db: &Db, names: Vec<TableName>) -> Result<Self> {
+    pub async fn reloaded(&self, db: &Db, names: BTreeSet<TableName>) -> Result<Self> {
         let load = |name: TableName| async move {
             match Table::load(db.source(), &self.settings, &name).await {
                 Err(error) if !is_refusal(&error) => Err(error),
@@ -99,12 +107,19 @@ impl TableSet {
         Ok(set)
     }
 
+    /// What has kept a table out may lie elsewhere, such as in a lock or in the grants on a table that cascades into it.
+    pub async fn refused_no_longer(&self, db: &Db) -> Result<Vec<TableName>> {
+        let retried = Self::empty(self.settings.clone()).reloaded(db, self.refused.keys().cloned().collect()).await?;
+        let has_changed = |name: &&TableName| retried.refused.get(name) != self.refused.get(name);
+        Ok(self.refused.keys().filter(has_changed).cloned().collect())
+    }
+
     fn add(&mut self, table: Arc<Table>) {
         let label = table.name.label();
         self.definition_sum ^= digest(&label, &table.definition);
         self.fingerprint_sum ^= digest(&label, &table.fingerprint);
         self.estimated_rows += table.estimated_rows;
-        self.schemas.entry(fingerprint(&table.schema)).or_default().insert(label.clone());
+        self.by_schema.entry(fingerprint(&table.schema)).or_default().insert(label.clone());
         if !table.triggers.missing.is_empty() {
             self.without_triggers.insert(label.clone());
         }
@@ -117,7 +132,7 @@ impl TableSet {
         self.definition_sum ^= digest(&label, &table.definition);
         self.fingerprint_sum ^= digest(&label, &table.fingerprint);
         self.estimated_rows -= table.estimated_rows;
-        self.schemas.retain(|_, labels| {
+        self.by_schema.retain(|_, labels| {
             labels.remove(&label);
             !labels.is_empty()
         });
@@ -125,14 +140,52 @@ impl TableSet {
     }
 
     fn merge_schemas(&mut self) {
-        let mut schemas = self.schemas.values().filter_map(BTreeSet::first).map(|label| &self.tables[label].schema);
+        let mut schemas = self.by_schema.values().filter_map(BTreeSet::first).map(|label| &self.tables[label].schema);
         let mut merged = schemas.next().unwrap_or(&self.settings.schema).clone();
         schemas.for_each(|schema| merged.include(schema));
         self.schema = merged;
+        self.schemas = self.schemas_by_tenant().unwrap_or_else(|| Schemas::new(self.schema.clone()));
+    }
+
+    /// Nothing unless there are tables that each have a tenant of their own.
+    fn schemas_by_tenant(&self) -> Option<Schemas> {
+        let mut groups: Vec<_> = self.by_schema.values().filter(|_| self.settings.config.tenant_from_name).collect();
+        groups.sort_by_key(|labels| labels.len());
+        let schema_of = |labels: &BTreeSet<Text>| {
+            let own = self.tables[labels.first()?].schema.clone();
+            // The writer stores every tenant's rows in one way.
+            Some(IndexSchema { ids: self.schema.ids, has_columns: self.schema.has_columns, ..own })
+        };
+        let tenant_of = |label: &Text| match self.tables[label].only_tenant()? {
+            Tenant::Named(name) => Some(name),
+            Tenant::SkippedRows => None,
+        };
+        let mut schemas = Schemas::new(schema_of(groups.pop()?)?);
+        for labels in groups {
+            schemas.add_exception(labels.iter().filter_map(tenant_of).collect(), schema_of(labels)?);
+        }
+        Some(schemas)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.tables.values()
+    }
+
+    /// With those that are refused.
+    pub fn names(&self) -> BTreeSet<TableName> {
+        self.all().map(|table| &table.name).chain(self.refused.keys()).cloned().collect()
+    }
+
+    /// The tables that cascade into these.
+    pub fn ancestors(&self) -> BTreeSet<TableName> {
+        self.all().flat_map(|table| table.ancestors()).cloned().collect()
+    }
+
+    /// The index's tables, known or not, that a change to these tables concerns.
+    pub fn concerned_by(&self, changed: &BTreeSet<TableName>) -> BTreeSet<TableName> {
+        let below = self.all().filter(|table| table.ancestors().any(|name| changed.contains(name)));
+        let covered = changed.iter().filter(|name| self.settings.covers(name));
+        below.map(|table| &table.name).chain(covered).cloned().collect()
     }
 
     pub fn get(&self, name: &TableName) -> Option<&Arc<Table>> {
@@ -150,6 +203,22 @@ impl TableSet {
             Tenant::Named(name) => Vec::from_iter(self.get(&self.settings.pattern.filled_with(name))),
             Tenant::SkippedRows => Vec::new(),
         }
+    }
+
+    /// A pattern's table may be dropped at any time. It then reads as empty, so that the others need not wait.
+    pub(super) fn unless_gone<T>(&self, table: &Table, read: Result<T>) -> Result<Option<T>> {
+        match read {
+            Err(error) if is_missing_table(&error) && self.settings.is_pattern() => {
+                self.missed.lock().insert(table.name.clone());
+                Ok(None)
+            }
+            read => read.map(Some),
+        }
+    }
+
+    /// The tables that have been read as empty for that reason. One may be back, and then needs a repair.
+    pub fn take_missed(&self) -> BTreeSet<TableName> {
+        std::mem::take(&mut self.missed.lock())
     }
 
     /// Differs whenever some row would give another record, or its changes would arrive in another way.

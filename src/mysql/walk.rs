@@ -46,23 +46,33 @@ impl<'a> Walk<'a> {
     }
 
     pub async fn next(&mut self, db: &Db) -> Result<Option<SelectedRows<'a>>> {
-        let Some(part) = self.parts.last().cloned() else { return Ok(None) };
+        while let Some(part) = self.parts.last().cloned() {
+            let read = self.next_of(db, &part).await;
+            match self.set.unless_gone(part.table, read)? {
+                Some(rows) => return Ok(Some(rows)),
+                None => self.end_part(),
+            }
+        }
+        Ok(None)
+    }
+
+    async fn next_of(&mut self, db: &Db, part: &Part<'a>) -> Result<SelectedRows<'a>> {
         if part.is_in_primary_order() {
-            return self.next_by_primary_key(db, &part).await.map(Some);
+            return self.next_by_primary_key(db, part).await;
         }
         if self.listed.is_empty() {
-            self.list_keys(db, &part).await?;
+            self.list_keys(db, part).await?;
         }
-        let rows = self.next_listed(db, &part).await?;
+        let rows = self.next_listed(db, part).await?;
         if self.listed.is_empty() && self.is_last_list {
             self.end_part();
         }
-        Ok(Some(rows))
+        Ok(rows)
     }
 
     async fn next_by_primary_key(&mut self, db: &Db, part: &Part<'a>) -> Result<SelectedRows<'a>> {
         let limit = self.set.batch_size.rows();
-        let rest = format!("FORCE INDEX (PRIMARY) {} LIMIT {limit}", self.onwards(part));
+        let rest = format!("FORCE INDEX (PRIMARY) {} LIMIT {limit}", self.onwards(part)?);
         let rows = SelectedRows::select(db, part.table, &rest, limit, &self.set.batch_size).await?;
         self.after = rows.walked_tuples().next_back();
         if rows.len() < limit && !rows.is_cut_short {
@@ -72,7 +82,7 @@ impl<'a> Walk<'a> {
     }
 
     async fn list_keys(&mut self, db: &Db, part: &Part<'a>) -> Result<()> {
-        let rest = format!("{} LIMIT {KEYS_PER_LIST}", self.onwards(part));
+        let rest = format!("{} LIMIT {KEYS_PER_LIST}", self.onwards(part)?);
         self.listed =
             SelectedRows::distinct(db, part.table, &part.table.keys.walked, &rest).await?.walked_tuples().collect();
         self.after = self.listed.last().cloned();
@@ -93,16 +103,17 @@ impl<'a> Walk<'a> {
     }
 
     /// The clauses for the rest of a part, in the order of its keys.
-    fn onwards(&self, Part { table, condition }: &Part<'_>) -> String {
+    fn onwards(&self, Part { table, condition }: &Part<'_>) -> Result<String> {
         let walked = &table.keys.walked;
         let order: Vec<_> = walked.iter().map(|&place| identifier(&table.columns[place].name)).collect();
-        let is_later = self.after.as_ref().map_or(EVERY_ROW.into(), |after| is_after(table, walked, after));
-        format!("WHERE {condition} AND {is_later} ORDER BY {}", order.join(", "))
+        let is_later = self.after.as_ref().map_or(Ok(EVERY_ROW.into()), |after| is_after(table, walked, after))?;
+        Ok(format!("WHERE {condition} AND {is_later} ORDER BY {}", order.join(", ")))
     }
 
     fn end_part(&mut self) {
         self.parts.pop();
         self.after = None;
+        self.listed.clear();
     }
 }
 

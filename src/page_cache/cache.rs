@@ -2,7 +2,6 @@
 //!
 //! It does no I/O. It returns commands, or adds them to the commit that changes the rows.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Draft;
@@ -12,7 +11,7 @@ use super::upkeep::{Allowance, Blocks};
 use crate::config::PagesConfig;
 use crate::model::diff::Delta;
 use crate::model::row::Tenant;
-use crate::model::schema::IndexSchema;
+use crate::model::schemas::Schemas;
 use crate::model::{HashMap, Text};
 use crate::query::State;
 use crate::redis::commit::Commands;
@@ -34,7 +33,7 @@ pub type BlockRef = (Tenant, Text);
 pub struct PageCache {
     config: PagesConfig,
     keys: IndexKeys,
-    schema: Arc<IndexSchema>,
+    schemas: Schemas,
     tenants: HashMap<Tenant, Blocks>,
     entries: HashMap<BlockRef, CacheEntry>,
     journals: HashMap<Tenant, Journal>,
@@ -50,11 +49,11 @@ struct CacheEntry {
 }
 
 impl PageCache {
-    pub fn new(config: PagesConfig, keys: IndexKeys, schema: Arc<IndexSchema>) -> Self {
+    pub fn new(config: PagesConfig, keys: IndexKeys, schemas: Schemas) -> Self {
         Self {
             config,
             keys,
-            schema,
+            schemas,
             tenants: HashMap::default(),
             entries: HashMap::default(),
             journals: HashMap::default(),
@@ -63,12 +62,13 @@ impl PageCache {
         }
     }
 
-    /// Drops every block if the schema is new.
-    pub fn set_schema(&mut self, schema: &IndexSchema) -> PageEdits {
+    /// Drops the blocks of each tenant whose schema is new.
+    pub fn set_schemas(&mut self, schemas: &Schemas) -> PageEdits {
         let mut edits = PageEdits::default();
-        if *self.schema != *schema {
-            self.schema = Arc::new(schema.clone());
-            for block in Vec::from_iter(self.entries.keys().cloned()) {
+        if self.schemas != *schemas {
+            let earlier = std::mem::replace(&mut self.schemas, schemas.clone());
+            let outdated = self.entries.keys().filter(|(tenant, _)| earlier.of(tenant) != schemas.of(tenant));
+            for block in Vec::from_iter(outdated.cloned()) {
                 self.evict(block, &mut edits);
             }
         }
@@ -89,12 +89,12 @@ impl PageCache {
         state: State,
     ) -> PageEdits {
         let Some(mut journal) = self.journals.remove(tenant) else { return PageEdits::default() };
-        let current =
-            draft.filter(|draft| draft.schema == self.schema).zip(version).and_then(|(mut draft, version)| {
-                let commits = journal.between(draft.version, version)?;
-                draft.block = self.allowance.replay(draft.block, commits, &self.schema, Instant::now())?;
-                Some(draft)
-            });
+        let schema = self.schemas.of(tenant);
+        let current = draft.filter(|draft| draft.schema == *schema).zip(version).and_then(|(mut draft, version)| {
+            let commits = journal.between(draft.version, version)?;
+            draft.block = self.allowance.replay(draft.block, commits, schema, Instant::now())?;
+            Some(draft)
+        });
         journal.builds -= 1;
         if journal.builds > 0 {
             self.journals.insert(tenant.clone(), journal);
@@ -138,7 +138,8 @@ impl PageCache {
     fn edit_blocks(&mut self, tenant: &Tenant, deltas: &[Delta], commands: &mut Commands) {
         let keys = self.keys.tenant(tenant);
         let Some(blocks) = self.tenants.get_mut(tenant) else { return };
-        let (mut edits, mut too_costly) = self.allowance.follow(blocks, deltas, &self.schema, Instant::now());
+        let (mut edits, mut too_costly) =
+            self.allowance.follow(blocks, deltas, self.schemas.of(tenant), Instant::now());
 
         edits.sort_unstable_by_key(|(_, edit)| edit.len());
         let mut edited_members = 0;

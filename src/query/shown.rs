@@ -12,6 +12,7 @@ use crate::model::column_type::ColumnType;
 use crate::model::row::Content;
 use crate::model::schema::IndexSchema;
 use crate::model::text::normalize;
+use crate::model::text::parse_double;
 
 /// Members of `details` in an order: those that a query asks for, or the headers of a sheet.
 /// `outer.inner` names a nested one.
@@ -96,7 +97,8 @@ fn shown_columns(stored: &[u8], schema: &IndexSchema) -> Option<Box<RawValue>> {
         // A SET has several values.
         let own: Vec<_> = values.iter().filter(|(name, _)| name == field).map(|(_, value)| value.as_str()).collect();
         let value = (!own.is_empty()).then(|| own.join(","));
-        let number = value.clone().filter(|_| schema.type_of(field) == ColumnType::Number);
+        let number =
+            value.clone().filter(|value| schema.type_of(field) == ColumnType::Number && parse_double(value).is_some());
         let number = number.and_then(|number| RawValue::from_string(number).ok());
         columns.insert(field.strip_prefix('@')?, number.or_else(|| to_raw_value(&value).ok()));
     }

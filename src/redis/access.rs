@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::model::column_type::uuid_digits;
 use crate::model::row::{Tenant, TenantRef};
 use crate::model::schema::IndexSchema;
+use crate::model::schemas::Schemas;
 use crate::query::State;
 use crate::redis::connect::Connector;
 use crate::redis::connection::Redis;
@@ -39,7 +40,7 @@ type SeenSchema = (Instant, Arc<IndexSchema>);
 struct Live {
     at: Instant,
     epoch: u64,
-    schema: Arc<IndexSchema>,
+    schemas: Arc<Schemas>,
 }
 
 impl Access {
@@ -104,12 +105,12 @@ impl Access {
             return Ok(schema.tenant_named(name));
         }
         let Some(meta) = self.summary(index).await?.meta else { return Ok(Tenant::named(name)) };
-        let tenant = meta.index_schema.tenant_named(name);
-        self.schemas.lock()[index] = Some((Instant::now(), Arc::new(meta.index_schema)));
+        let tenant = meta.schemas.usual.tenant_named(name);
+        self.schemas.lock()[index] = Some((Instant::now(), meta.schemas.usual));
         Ok(tenant)
     }
 
-    /// The state of a tenant that has this stamp, and the schema of its index, if that can be queried.
+    /// The state and the schema of a tenant that has this stamp, if its index can be queried.
     ///
     /// Good news is believed for a moment, unless a later leader has touched the tenant or it has changes pending.
     pub async fn condition(
@@ -122,13 +123,14 @@ impl Access {
         let is_covered = |live: &Live| stamp.is_some_and(|stamp| stamp.epoch <= live.epoch && !stamp.is_pending);
         let is_fresh = |live: &Live| is_covered(live) && live.at.elapsed() < CONDITION_LIFE;
         if let Some(live) = self.live.lock()[index].clone().filter(is_fresh) {
-            return Ok((State::Live, live.schema));
+            return Ok((State::Live, live.schemas.of(&tenant.tenant).clone()));
         }
         let summary = Summary::read(redis, &self.keys[index]).await?;
         let state = summary.state_of(&tenant.tenant, stamp.is_some_and(|stamp| stamp.is_pending));
         let is_all_live = summary.state() == State::Live;
-        let schema = Arc::new(summary.meta.filter(|meta| meta.built).ok_or(Error::Incomplete)?.index_schema);
-        let live = summary.stamp.map(|stamp| Live { at: Instant::now(), epoch: stamp.epoch, schema: schema.clone() });
+        let schemas = Arc::new(summary.meta.filter(|meta| meta.built).ok_or(Error::Incomplete)?.schemas);
+        let schema = schemas.of(&tenant.tenant).clone();
+        let live = summary.stamp.map(|stamp| Live { at: Instant::now(), epoch: stamp.epoch, schemas });
         self.live.lock()[index] = live.filter(|_| is_all_live && state == State::Live);
         Ok((state, schema))
     }

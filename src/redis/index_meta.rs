@@ -11,7 +11,7 @@ use super::stamp::{self, Stamp};
 use crate::error::{Error, Result};
 use crate::model::repair::{Cause, Scope, TableTrouble};
 use crate::model::row::Tenant;
-use crate::model::schema::IndexSchema;
+use crate::model::schemas::Schemas;
 use crate::model::to_json;
 use crate::query::State;
 
@@ -30,7 +30,7 @@ pub struct Meta {
     /// Of the settings that say whose each row is.
     pub ownership: String,
     #[serde(rename = "shape")]
-    pub index_schema: IndexSchema,
+    pub schemas: Schemas,
     /// Whether a first build has finished.
     pub built: bool,
     /// The last marker before which Redis holds everything. Lag is measured from it, whoever leads.

@@ -161,8 +161,8 @@ impl Searcher {
     async fn read_headers(&self, redis: &Redis, tenant: &TenantRef, uploads: &[Text]) -> Result<FieldList> {
         let keys = &self.access.keys[tenant.index];
         if self.config().indexes[tenant.index].json_column.is_none() {
-            let schema = Summary::read(redis, keys).await?.meta.map(|meta| meta.index_schema).unwrap_or_default();
-            return Ok(FieldList::new(schema.document_columns().cloned().collect()));
+            let schemas = Summary::read(redis, keys).await?.meta.map(|meta| meta.schemas).unwrap_or_default();
+            return Ok(FieldList::new(schemas.of(&tenant.tenant).document_columns().cloned().collect()));
         }
         headers::read(redis, keys, &tenant.tenant, uploads).await.map(FieldList::new)
     }

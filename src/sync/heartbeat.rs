@@ -64,11 +64,7 @@ impl Heartbeat {
     async fn read_tickets(&self) -> Result<Vec<u64>> {
         let mut tickets = Vec::new();
         for index in &self.indexes {
-            let ticket = Summary::read(&self.redis, &index.keys).await?.tickets;
-            if index.state().barriers.latest_ticket != ticket {
-                index.change(|state| state.barriers.latest_ticket = ticket);
-            }
-            tickets.push(ticket);
+            tickets.push(Summary::read(&self.redis, &index.keys).await?.tickets);
         }
         Ok(tickets)
     }

@@ -44,8 +44,7 @@ impl Reloader<'_> {
         let Some(set) = self.index.tables().filter(|set| set.settings.is_pattern()) else { return Ok(()) };
         self.lease.make_visible().await?;
         let visible = list_tables(self.db.source(), &set.settings).await?;
-        let known: BTreeSet<_> = set.all().map(|table| table.name.clone()).collect();
-        visible.symmetric_difference(&known).for_each(|name| feed.note_table_event(name, TableEvent::Reopened));
+        visible.symmetric_difference(&set.names()).for_each(|name| feed.note_table_event(name, TableEvent::Reopened));
         Ok(())
     }
 

@@ -77,8 +77,8 @@ impl Election {
         let news = watch::Sender::new(());
         let mut indexes = Vec::new();
         for (place, (inspected, found)) in inspected.into_iter().zip(found.indexes).enumerate() {
-            let described = found.meta.as_ref().map(|meta| &meta.index_schema);
-            if described.zip(inspected.tables.as_ref().ok()).is_some_and(|(described, set)| *described != set.schema) {
+            let described = found.meta.as_ref().map(|meta| &meta.schemas);
+            if described.zip(inspected.tables.as_ref().ok()).is_some_and(|(described, set)| *described != set.schemas) {
                 // Values may sort differently now, and a claim ends the cached pages and what readers remember.
                 let mut round = Round::default();
                 while let Some(tenants) = inspected.tenants.next(&mut round, CHUNK) {
@@ -188,14 +188,14 @@ impl Election {
         state.repairs.lacks_tenants = tenants.has_incomplete();
         state.set_tables(tables);
         tenants.take_found_pending().iter().for_each(|tenant| state.backlog.inherit_pending(tenant));
-        let (schema, index_schema) = found.meta.map(|meta| (meta.schema, meta.index_schema)).unwrap_or_default();
+        let (schema, schemas) = found.meta.map(|meta| (meta.schema, meta.schemas)).unwrap_or_default();
         let meta = Meta {
             layout: LAYOUT,
             origin: Origin { source, marker },
             settings: found.settings,
             schema,
             ownership: found.ownership,
-            index_schema,
+            schemas,
             built: plan.built,
             applied_marker: Some(applied_marker),
         };

@@ -96,9 +96,12 @@ impl Stream {
     }
 }
 
-/// Takes over the tables that the monitor has seen change.
+/// Takes over the tables that the monitor has seen change, and those that a read has found gone.
 fn note_doubted_tables(index: &Index, feed: &mut IndexFeed) {
     for name in index.state().doubts.take() {
         feed.note_table_event(&name, TableEvent::Reopened);
+    }
+    for name in index.tables().iter().flat_map(|set| set.take_missed()) {
+        feed.note_table_event(&name, TableEvent::Rewritten);
     }
 }

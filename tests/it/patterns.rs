@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::model::ids;
-use crate::support::{Rig, Setup, eventually, until};
+use crate::support::{Rig, Setup, eventually, pause, until};
 
 const SOURCES: [&str; 2] = ["binlog", "outbox"];
 const COLUMNS: &str = "(id INT PRIMARY KEY, tenant_id INT, details JSON, KEY (tenant_id))";
@@ -126,6 +126,54 @@ fn a_cascade_and_an_upload_stay_in_their_own_database() {
     }
 }
 
+const OWNERS: &str = "CREATE TABLE shop_b.owners (id INT PRIMARY KEY); INSERT INTO shop_b.owners VALUES (0)";
+const OWNED_ORDERS: &str = "CREATE TABLE shop_b.orders (id INT PRIMARY KEY, tenant_id INT, details JSON, \
+    FOREIGN KEY (tenant_id) REFERENCES shop_b.owners (id) ON DELETE CASCADE); INSERT INTO shop_b.orders VALUES (1, 0, '{}')";
+
+#[test]
+fn the_triggers_on_a_parent_are_watched_too() {
+    let mut rig = shops("outbox");
+    rig.db.run(&format!("CREATE DATABASE shop_b; {OWNERS}; {OWNED_ORDERS}"));
+    rig.install_triggers();
+    rig.wait();
+    rig.wait();
+    let name = rig.db.value("SELECT trigger_name FROM information_schema.triggers WHERE event_object_table = 'owners'");
+    rig.db.run(&format!("DROP TRIGGER shop_b.{name}; DELETE FROM shop_b.owners"));
+    assert_eq!(documents(&rig, "b").len(), 0);
+    until(10, || rig.query("b", &json!({}))["state"] == "stale");
+
+    let statements = rig.cli("outbox-sql");
+    rig.db.run(&String::from_iter(statements.split_inclusive(';').filter(|statement| statement.contains(&name))));
+    until(10, || rig.query("b", &json!({}))["state"] == "live");
+}
+
+#[test]
+fn a_table_that_lives_between_two_surveys_leaves_nothing() {
+    let mut rig = shops("outbox");
+    open_shop(&mut rig, "b");
+    until(10, || rig.redis().get("EXISTS fs:{sheet:b}:rows"));
+    rig.db.run("DROP DATABASE shop_b");
+    assert_eq!(documents(&rig, "b").len(), 0);
+}
+
+#[test]
+fn restoring_one_database_holds_no_other_up() {
+    let mut rig = shops("binlog");
+    let mut restore = rig.mysql.root();
+    restore.run(&format!("SET foreign_key_checks = 0; CREATE DATABASE shop_b; {OWNED_ORDERS}"));
+    assert!(rig.exits(2, "wait").contains("`shop_b`.`owners` cascades into an indexed table"));
+    restore.run(OWNERS);
+    assert_eq!(documents(&rig, "b").len(), 1);
+
+    restore.run("LOCK TABLES shop_b.orders WRITE; ALTER TABLE shop_b.orders DISABLE KEYS");
+    restore.run("ALTER TABLE shop_b.orders COMMENT 'restored'; ALTER TABLE shop_b.orders DISABLE KEYS");
+    rig.db.run("DELETE FROM shop_a.orders");
+    rig.cli("wait --tenant a --timeout 20");
+    assert_eq!(rig.query("a", &json!({}))["total"], 0);
+    restore.run("INSERT INTO shop_b.orders VALUES (2, 0, '{}'); UNLOCK TABLES");
+    assert_eq!(documents(&rig, "b").len(), 2);
+}
+
 fn shards(source: &'static str) -> Rig {
     let table = (0..3).map(|number| format!("CREATE TABLE orders_{number} {COLUMNS};")).collect();
     let select =
@@ -234,4 +282,66 @@ fn a_new_column_in_one_table_is_read_by_its_type_at_once() {
     rig.wait();
     eventually(10, || Some(rig.cached(2, &query)).filter(|reply| ids(reply) == ["1"]).ok_or("not found"));
     assert_eq!(whole_reconciles(&rig), 1);
+}
+
+#[test]
+fn tables_come_and_go_during_a_reconcile() {
+    let mut rig = shards("binlog");
+    rig.db.run(
+        "INSERT INTO orders_0 VALUES (1, 7, '{}'); DROP TABLE orders_1; INSERT INTO orders_2 VALUES (900, 8, '{}')",
+    );
+    rig.start();
+    rig.redis().run("HSET fs:{sheet:7}:rows 999 {}");
+
+    // The lock keeps the reconcile in its first table.
+    let mut locker = rig.mysql.connect();
+    locker.run("CREATE TABLE next LIKE orders_0; LOCK TABLES orders_0 WRITE");
+    let mut reindex = rig.command(&["reindex"]).spawn().unwrap();
+    until(10, || rig.reconciles() == 2);
+    pause(500);
+    rig.db.run("DROP TABLE orders_2; CREATE TABLE orders_1 LIKE next; INSERT INTO orders_1 VALUES (999, 7, '{}')");
+    pause(1000);
+    locker.run("UNLOCK TABLES");
+    assert!(reindex.wait().unwrap().success());
+    rig.check();
+    assert!(!rig.log().contains("cannot read"));
+}
+
+fn with_two_kinds_of_table(index: Value) -> Rig {
+    let table = "CREATE TABLE orders_1 (id INT PRIMARY KEY, t INT, at DATETIME, amount DECIMAL(5, 2), code VARCHAR(9)); \
+        CREATE TABLE orders_2 LIKE orders_1; INSERT INTO orders_1 VALUES (1, 1, '2024-03-01 08:00', 12.5, '7'); \
+        INSERT INTO orders_2 VALUES (2, 1, '2024-03-01 08:00', 12.5, '7')";
+    let mut rig = Setup { table: table.into(), index, ..Setup::default() }.build();
+    rig.start();
+    rig.db.run("ALTER TABLE orders_2 MODIFY at DATE, MODIFY amount VARCHAR(9), MODIFY code INT");
+    rig.wait();
+    // Readers believe a schema for a moment.
+    pause(300);
+    rig
+}
+
+#[test]
+fn each_tenant_is_read_by_the_types_of_its_own_table() {
+    let rig = with_two_kinds_of_table(
+        json!({"table": "orders_*", "tenant_column": null, "tenant_from_name": true, "json_column": false, "columns": ["*"]}),
+    );
+    for (filter, totals) in [
+        (json!({"at": "2024-03-01"}), [1, 1]),
+        (json!({"amount": "12.500"}), [1, 0]),
+        (json!({"amount": "12.50"}), [1, 1]),
+        (json!({"code": "007"}), [0, 1]),
+    ] {
+        let query = json!({"filter": filter});
+        assert_eq!([1, 2].map(|tenant| rig.cached(tenant, &query)["total"].take()), totals, "{filter}");
+    }
+}
+
+#[test]
+fn shards_are_found_while_they_differ_in_a_type() {
+    let rig = with_two_kinds_of_table(
+        json!({"table": "orders_*", "tenant_column": "t", "json_column": false, "columns": ["*"]}),
+    );
+    for filter in [json!({"at": "2024-03-01"}), json!({"amount": "12.50"}), json!({"code": 7})] {
+        assert_eq!(rig.query(1, &json!({"filter": filter}))["total"], 2, "{filter}");
+    }
 }

@@ -164,6 +164,23 @@ fn composite_ids_sort_by_their_parts_and_may_hold_uuids_and_times() {
 }
 
 #[test]
+fn pinned_dates_that_only_a_lenient_server_stores_are_keys_like_any_other() {
+    for flavor in ["mysql-8.4", "mysql-5.7", "mariadb"] {
+        let table = "CREATE TABLE sheet_rows (day DATE, n INT, tenant_id INT, PRIMARY KEY (day, n))".into();
+        let index = json!({"json_column": false, "columns": ["n"], "id_column": ["day", "n"]});
+        let mut rig = Setup { table, index, ..Setup::on(flavor, &[]) }.build();
+        let days = ["0000-00-00", "1990-00-00", "1990-02-31", "1990-05-00", "1990-05-01"];
+        let rows = Vec::from_iter((0..5000).map(|n| format!("('{}', {n}, 7)", days[n % days.len()])));
+        rig.db.run(&format!("SET sql_mode = 'ALLOW_INVALID_DATES'; INSERT INTO sheet_rows VALUES {}", rows.join(",")));
+        rig.start();
+        assert_eq!(rig.status()["rows"], 5000, "{flavor}");
+        for day in days.iter().zip(0..).map(|(day, n)| format!("{day}:{n}")) {
+            assert!(rig.cli(&format!("explain --tenant 7 {day}")).contains("Redis agrees"), "{flavor} {day}");
+        }
+    }
+}
+
+#[test]
 fn a_key_that_leaves_rows_alike_is_refused() {
     let mut rig = Rig::new();
     rig.config["index"][0]["table"] = "other".into();

@@ -34,6 +34,11 @@ fn lags_and_stops(setup: Setup) {
         "1"
     );
 
+    rig.db.run("TRUNCATE sheet_rows");
+    rig.check();
+    rig.db.insert(1, &sheets::few());
+    rig.check();
+
     follower.run("STOP REPLICA");
     rig.db.run("DELETE FROM sheet_rows WHERE id < 100");
     until(10, || rig.query(1, &json!({}))["state"] == "stale");

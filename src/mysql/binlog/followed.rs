@@ -192,7 +192,7 @@ impl Followed {
 }
 
 fn tables_that_matter_to(table: &Table) -> impl Iterator<Item = &TableName> {
-    [&table.name].into_iter().chain(table.cascades.iter().map(|cascade| &cascade.last().parent))
+    [&table.name].into_iter().chain(table.ancestors())
 }
 
 /// Whether dropping or redefining this column of a watched table can change what `own_table` gives the index.

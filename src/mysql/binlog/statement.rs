@@ -129,6 +129,10 @@ fn definition(verb: &str, mut reader: Reader<'_>) -> Statement {
 
 fn alter_table(mut reader: Reader<'_>, may_delete_rows: bool) -> Statement {
     let Some(table) = reader.table() else { return Statement::Harmless };
+    // A dump says this while it has the table locked.
+    if matches!(reader.tokens, [verb, _] if matches!(verb.word(), "disable" | "enable")) {
+        return Statement::Harmless;
+    }
     let mut columns = Vec::new();
     let mut moves_columns = false;
     for clause in reader.clauses() {

@@ -11,7 +11,6 @@ use super::writer::Work;
 use crate::error::Result;
 use crate::model::repair::{Cause, PendingRepair};
 use crate::model::row::{Record, Tenant};
-use crate::mysql::error::is_missing_table;
 
 /// Nothing signals the end of a pause.
 const PAUSE_POLL: Duration = Duration::from_millis(10);
@@ -87,9 +86,7 @@ async fn reread_patiently(
             Ok(records) => return Some(records),
             Err(error) => error,
         };
-        // The other tables of a pattern must not wait for one that has been dropped.
-        let has_gone = is_missing_table(&error) && feeder.index.settings.is_pattern();
-        if has_gone || started.elapsed() > PATIENCE || feeder.index.state().has_problem() {
+        if started.elapsed() > PATIENCE || feeder.index.state().has_problem() {
             tracing::debug!(%error, "leaving some changes to a repair");
             return None;
         }

@@ -16,7 +16,7 @@ pub struct Barriers {
     took: Duration,
     unserved: VecDeque<Passed>,
     unapplied: VecDeque<Passed>,
-    /// The last ticket that has been drawn.
+    /// That of the last barrier which the stream has passed. A replica shows all that was committed before it.
     pub latest_ticket: u64,
     /// The last one since which the monitor has looked for changes that no stream reports.
     pub monitored_ticket: u64,
@@ -55,6 +55,7 @@ impl Barriers {
 
     pub fn push(&mut self, feed: FeedNumber, barrier: &Barrier, ticket: u64) {
         let passed = Passed { feed, at: barrier.at, inherited_age: Duration::ZERO, marker: barrier.marker, ticket };
+        self.latest_ticket = ticket;
         self.unserved.push_back(passed);
         self.unapplied.push_back(passed);
     }

@@ -84,8 +84,9 @@ impl Monitor {
         }
         // The binlog tells of every change to a table, unless somebody has kept that out of it.
         let is_outbox = self.index.settings.source == SourceKind::Outbox;
+        let has_refused_tables = self.index.tables().is_some_and(|set| !set.refused().is_empty());
         let started = Instant::now();
-        if is_thorough && is_outbox || started >= self.tables_due_at {
+        if is_thorough && (is_outbox || has_refused_tables) || started >= self.tables_due_at {
             self.tables_due_at = started + TABLE_CHECK;
             match self.index.tables().filter(|set| set.settings.is_pattern()) {
                 Some(set) => self.check_pattern(&set).await?,
@@ -113,11 +114,12 @@ impl Monitor {
     /// Has the stream load the tables that have come, gone or changed.
     async fn check_pattern(&mut self, set: &TableSet) -> Result<()> {
         let started = Instant::now();
-        let survey = Survey::take(self.db.source(), &set.settings).await?;
+        let survey = Survey::take(self.db.source(), &set.settings, &set.ancestors()).await?;
         self.tables_due_at = self.tables_due_at.max(started + SHARE_OF_TIME * started.elapsed());
-        let mut doubted = survey.changes_since(self.survey.as_ref().unwrap_or(&set.survey));
-        // What has kept one out may lie elsewhere, such as in the grants on a table that cascades into it.
-        doubted.extend(set.refused().keys().cloned());
+        let mut doubted = set.concerned_by(&survey.changes_since(self.survey.as_ref().unwrap_or(&set.survey)));
+        // The stream may have loaded a table that came and went between two surveys.
+        doubted.extend(set.names().symmetric_difference(&survey.names()).cloned());
+        doubted.extend(set.refused_no_longer(&self.db).await?);
         self.survey = Some(Arc::new(survey));
         if !doubted.is_empty() {
             self.index.state().doubts.add(doubted);

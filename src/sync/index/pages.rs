@@ -62,7 +62,7 @@ impl CachedPages {
     /// A table of a pattern may bring new columns, by whose types conditions are read.
     pub async fn follow_schema(&mut self, pipeline: &mut Pipeline) {
         if let Some(set) = self.index.tables() {
-            let edits = self.cache.set_schema(&set.schema);
+            let edits = self.cache.set_schemas(&set.schemas);
             self.commit(pipeline, edits).await;
         }
     }

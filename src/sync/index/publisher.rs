@@ -81,7 +81,7 @@ impl Publisher {
         }
         if let Some(set) = &state.tables {
             self.meta.schema = set.definition();
-            self.meta.index_schema = set.schema.clone();
+            self.meta.schemas = set.schemas.clone();
         }
         let mut status = state.status(&self.holder);
         if status.state == State::Stale {

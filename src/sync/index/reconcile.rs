@@ -20,7 +20,6 @@ use crate::model::change::Change;
 use crate::model::repair::{PendingRepair, Scope};
 use crate::model::row::{Expected, Record, RowKey, Tenant};
 use crate::model::sketch::Sketch;
-use crate::mysql::error::is_missing_table;
 use crate::mysql::select::reread;
 use crate::mysql::table_set::TableSet;
 use crate::mysql::walk::Walk;
@@ -74,14 +73,11 @@ async fn repair(feeder: &Feeder, saver: &Saver, PendingRepair { scope, cause }: 
     feeder.claim(scope).await;
     while let Err(error) = (Reconcile { feeder, tables: &feeder.tables(), scope }).run().await {
         // What MySQL refuses is this index's problem alone.
-        if !matches!(error, Error::MySql(_) | Error::Timeout(_)) {
+        if !matches!(error, Error::MySql(_) | Error::Timeout(_) | Error::Setup(_)) {
             return Err(error);
         }
-        // A pattern's table may be dropped at any time, and then soon leaves the set.
-        if !(is_missing_table(&error) && index.settings.is_pattern()) {
-            let problem = format!("cannot read `{}`: {error}", index.settings.config.table);
-            index.change(|state| state.note_problem(Reporter::Repairer, Some(problem)));
-        }
+        let problem = format!("cannot read `{}`: {error}", index.settings.config.table);
+        index.change(|state| state.note_problem(Reporter::Repairer, Some(problem)));
         tokio::time::sleep(HEARTBEAT).await;
     }
     index.state().note_problem(Reporter::Repairer, None);
@@ -93,6 +89,7 @@ async fn repair(feeder: &Feeder, saver: &Saver, PendingRepair { scope, cause }: 
 
 struct Reconcile<'a> {
     feeder: &'a Feeder,
+    /// Those to walk. A row is read again from the tables of the moment, since it may be in a newer one.
     tables: &'a TableSet,
     scope: &'a Scope,
 }
@@ -177,7 +174,7 @@ impl Reconcile<'_> {
     async fn rewrite_contested(&self, rereads: &Rereads) -> Result<()> {
         let mut done = 0;
         while done < rereads.keys.len() {
-            let records = rereads.read(&self.feeder.db, self.tables, done).await?;
+            let records = rereads.read(&self.feeder.db, &self.feeder.tables(), done).await?;
             done += records.len();
             let mut batch = Batch::default();
             batch.extend(records);
@@ -223,7 +220,7 @@ impl Reconcile<'_> {
         let mut done = 0;
         while done < keys.len() {
             let _order = self.begin_read().await?;
-            let records = reread(&self.feeder.db, self.tables, &keys[done..]).await?;
+            let records = reread(&self.feeder.db, &self.feeder.tables(), &keys[done..]).await?;
             let expected = Expected::of(&records);
             let mut batch = Batch::default();
             for &id in &ids[done..done + records.len()] {

@@ -16,8 +16,8 @@ use super::writer::{self, Writer};
 use super::{Index, NewTables, applier, drift, reconcile};
 use crate::coordination::lease::Lease;
 use crate::error::{Error, Result};
-use crate::model::schema::IndexSchema;
 use crate::mysql::db::Db;
+use crate::mysql::table_set::TableSet;
 use crate::page_cache::{Message, stale};
 use crate::redis::access::Access;
 use crate::redis::connection::Redis;
@@ -100,14 +100,14 @@ impl Supervisor {
             stale::serve(&self.access, &handles.index.keys, &self.holder, pages).await;
             return wait_for_cancel().await;
         };
-        let writer = self.start_pipeline(handles, Arc::new(tables.schema.clone()), tasks);
+        let writer = self.start_pipeline(handles, &tables, tasks);
         tokio::select! {
             Some(first) = tasks.join_next() => first.map_err(Error::from).flatten(),
             outcome = writer.run(pages) => outcome,
         }
     }
 
-    fn start_pipeline(&self, handles: &Handles, schema: Arc<IndexSchema>, tasks: &mut JoinSet<Result<()>>) -> Writer {
+    fn start_pipeline(&self, handles: &Handles, tables: &TableSet, tasks: &mut JoinSet<Result<()>>) -> Writer {
         let Handles { index, reads, commits, to_publisher } = handles;
         let config = &self.access.config;
         let committer = Committer { index: index.clone(), redis: commits.clone(), saver: self.saver.clone() };
@@ -134,6 +134,6 @@ impl Supervisor {
             lease: self.lease.clone(),
             to_publisher: to_publisher.clone(),
         };
-        Writer::new(claimer, pipeline, schema, config.pages, work)
+        Writer::new(claimer, pipeline, tables, config.pages, work)
     }
 }

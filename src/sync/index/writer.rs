@@ -19,6 +19,7 @@ use crate::model::batch::{Batch, Round, phases, rounds};
 use crate::model::diff::{Delta, Diff, Memberships};
 use crate::model::row::{Id, Row, RowKey, Tenant};
 use crate::model::schema::IndexSchema;
+use crate::mysql::table_set::TableSet;
 use crate::page_cache::{Message, PageCache, Pause};
 use crate::redis::commit::Commands;
 use crate::redis::rows;
@@ -89,7 +90,7 @@ impl ToWriter {
 
 pub struct Writer {
     pub(super) index: Arc<Index>,
-    schema: Arc<IndexSchema>,
+    schema: IndexSchema,
     pub(super) claimer: Claimer,
     pub(super) pipeline: Pipeline,
     pub(super) pages: CachedPages,
@@ -102,12 +103,13 @@ impl Writer {
     pub fn new(
         claimer: Claimer,
         pipeline: Pipeline,
-        schema: Arc<IndexSchema>,
+        tables: &TableSet,
         config: PagesConfig,
         work: Receiver<Work>,
     ) -> Self {
         let index = claimer.index.clone();
-        let pages = CachedPages::new(index.clone(), PageCache::new(config, index.keys.clone(), schema.clone()));
+        let pages = CachedPages::new(index.clone(), PageCache::new(config, index.keys.clone(), tables.schemas.clone()));
+        let schema = tables.schema.clone();
         Self { index, schema, claimer, pipeline, pages, work, round_weight: ROUND_COST / (1 + COMMAND_COST) }
     }
 

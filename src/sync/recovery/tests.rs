@@ -19,7 +19,7 @@ fn intact() -> Found {
         settings: "s".into(),
         schema: "d".into(),
         ownership: "o".into(),
-        index_schema: Default::default(),
+        schemas: Default::default(),
         built: true,
         applied_marker: None,
     };
