@@ -144,7 +144,11 @@ pub async fn note_obstacle(redis: &Redis, keys: &IndexKeys, obstacle: &str) -> R
 }
 
 pub async fn tenants(redis: &Redis, keys: &IndexKeys) -> Result<Vec<Tenant>> {
-    let escaped = sets::members(redis, keys.meta("tenants")).await?;
+    tenants_in(redis, keys.meta("tenants")).await
+}
+
+async fn tenants_in(redis: &Redis, key: String) -> Result<Vec<Tenant>> {
+    let escaped = sets::members(redis, key).await?;
     Ok(escaped.iter().map(|tenant| Tenant::from_escaped(tenant)).collect())
 }
 
@@ -166,7 +170,7 @@ pub async fn report_stray(redis: &Redis, keys: &IndexKeys, tenant: &Tenant) -> R
 }
 
 pub async fn strays(redis: &Redis, keys: &IndexKeys) -> Result<Vec<Tenant>> {
-    Ok(sets::members(redis, keys.meta("strays")).await?.iter().map(|tenant| Tenant::from_escaped(tenant)).collect())
+    tenants_in(redis, keys.meta("strays")).await
 }
 
 pub fn register_strays(keys: &IndexKeys, tenants: &[Tenant]) -> Vec<redis::Cmd> {

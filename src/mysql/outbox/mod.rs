@@ -23,12 +23,11 @@ use super::db::{Db, TextRow, binary};
 use super::feed::{Barrier, Feed};
 use super::select::IDS_PER_SELECT;
 use super::table_set::TableSet;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::row::RowKey;
-use crate::mysql::error::{MySqlError, mysql_code};
+use crate::mysql::error::is_lock_timeout;
 
 const SELECT: &str = "SELECT id, index_name, tenant, row_id FROM facetsync_outbox";
-const ER_LOCK_WAIT_TIMEOUT: u16 = 1205;
 const POLL: Duration = Duration::from_millis(25);
 
 /// For each index; nothing for one whose table is missing.
@@ -162,7 +161,7 @@ impl Outbox {
 async fn outlasting_locks(db: &Db, sql: &str) -> Result<Vec<TextRow>> {
     loop {
         match db.select(sql).await {
-            Err(Error::MySql(MySqlError(error))) if mysql_code(&error) == Some(ER_LOCK_WAIT_TIMEOUT) => {}
+            Err(error) if is_lock_timeout(&error) => {}
             outcome => return outcome,
         }
     }
